@@ -1,0 +1,31 @@
+/** Every reason for which the gateway answers by itself: its status, and what a buyer is told. */
+export const REASONS = {
+  bad_request: [400, 'The request could not be read.'],
+  ambiguous_request: [400, 'The request can be read in more than one way.'],
+  no_user: [401, 'Please sign in first.'],
+  blocked: [403, 'This request is not allowed.'],
+  not_started: [403, 'The sale has not started yet.'],
+  waiting: [403, 'It is not your turn yet.'],
+  no_route: [404, 'There is nothing at this address.'],
+  not_found: [404, 'There is no such item.'],
+  sold_out: [409, 'Sold out.'],
+  all_held: [409, 'Everything is reserved for now. Some may come back.'],
+  limit_reached: [409, 'You have reached the limit for one buyer.'],
+  hold_expired: [409, 'Your reservation has run out.'],
+  no_claim: [409, 'You have no reservation to pay for.'],
+  ended: [410, 'The sale has ended.'],
+  too_large: [413, 'The request is too large.'],
+  unsupported_body: [415, 'The request body is in a form that is not accepted here.'],
+  rate_limited: [429, 'Too many requests. Please slow down.'],
+  internal_error: [500, 'Something went wrong on our side.'],
+  upstream_failed: [502, 'The shop did not answer.'],
+  shed: [503, 'It is very busy. Please try again.'],
+  overloaded: [503, 'It is very busy. Please try again.'],
+  switched_off: [503, 'This is switched off for now.'],
+  circuit_open: [503, 'The shop is recovering. Please try again shortly.'],
+  store_unavailable: [503, 'Orders cannot be taken right now. Please try again.'],
+  sale_frozen: [503, 'The sale is on hold. Please try again later.'],
+  upstream_timeout: [504, 'The shop took too long to answer.'],
+} as const satisfies Record<string, readonly [status: number, title: string]>;
+
+export type Reason = keyof typeof REASONS;

@@ -1,0 +1,57 @@
+import type { Headers, ReadonlyHeaders } from './headers.js';
+import type { Refusal } from './reply.js';
+
+export interface Server {
+  /** Such as `http://10.0.0.1:3000`. */
+  readonly origin: string;
+}
+
+export interface Upstream {
+  readonly name: string;
+  readonly servers: readonly Server[];
+  /** Milliseconds that a request may wait for the head of its answer. */
+  readonly timeout: number;
+}
+
+/** A request, the same from either lane. */
+export interface Inbound {
+  readonly method: string;
+  /** Path and query, as sent. */
+  readonly target: string;
+  /** Decoded, without `;parameters` and repeated or trailing slashes. */
+  readonly path: string;
+  /** In lower case, without the port. */
+  readonly host: string;
+  /** The client's address, by `trusted_proxies`. */
+  readonly ip: string;
+  /** As sent, less `Sluice-*` and whatever an untrusted peer says about forwarding. Fields read these. */
+  readonly headers: ReadonlyHeaders;
+  /** The headers that the shop will get. Edit them here. */
+  readonly outgoing: Headers;
+  readonly hasBody: boolean;
+  /** Where the request may go, best first. A step may reorder or narrow the list; the first gets the request. */
+  servers: readonly Server[];
+  /** The client has gone, and will read no answer. */
+  readonly abandoned: boolean;
+}
+
+/** A compiled name for a part of a request. Reading throws `Unreadable` if the part is malformed or ambiguous. */
+export interface Field {
+  /** The value; `undefined` when it is absent or empty. */
+  read(request: Inbound): string | undefined;
+  /** Every value, empty ones too, by its place in the lists that `*` steps through. Without `*`, the place is ''. */
+  items(request: Inbound): ReadonlyMap<string, string>;
+}
+
+/**
+ * Ends a step with a refusal. Fields throw it instead of returning it, so that no plugin can mistake
+ * "could not be read" for "is absent".
+ */
+export class Unreadable extends Error {
+  readonly refusal: Refusal;
+
+  constructor(refusal: Refusal) {
+    super(refusal.reason);
+    this.refusal = refusal;
+  }
+}

@@ -1,0 +1,98 @@
+import { z } from 'zod';
+import { Headers } from './headers.js';
+import type { Wording } from './reply.js';
+
+const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const BYTES: Record<string, number> = { b: 1, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 };
+
+/** Timers overflow at 2^31 ms, a little above this. */
+const LONGEST_DURATION = 24 * 86_400_000;
+
+/** Text that `parse` turns into a value, or else the error "expected ...". */
+export const parsed = <T>(expected: string, parse: (text: string) => T | undefined) =>
+  z.string(`expected ${expected}`).transform((text, context) => {
+    const value = parse(text.trim());
+    if (value === undefined) context.addIssue(`expected ${expected}`);
+    return value as T;
+  });
+
+function measure(text: string, units: Record<string, number>, most: number): number | undefined {
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?([a-z]+)$/.exec(text) ?? [];
+  const value = Math.round(Number(amount) * (units[unit] ?? Number.NaN));
+  return value >= 1 && value <= most ? value : undefined;
+}
+
+const parseDuration = (text: string) => measure(text, MILLISECONDS, LONGEST_DURATION);
+
+/** `250ms`, `5s`, `15m`, `2h` or `1d`, as milliseconds. */
+export const duration = () => parsed('a duration such as 250ms, 5s or 15m, from 1ms to 24d', parseDuration);
+
+/** `512B`, `64KB`, `1MB` or `1GB`, as bytes. */
+export const size = () =>
+  parsed('a size such as 64KB or 1MB, from 1B to 64GB', (text) => measure(text.toLowerCase(), BYTES, 2 ** 36));
+
+export interface Rate {
+  count: number;
+  /** Milliseconds. */
+  period: number;
+}
+
+/** `5/s`, `300/m` or `10/30s`. */
+export const rate = () =>
+  parsed('a rate such as 5/s', (text): Rate | undefined => {
+    const [, count, amount, unit] = /^([1-9]\d{0,8}) ?\/ ?([\d.]*) ?([a-z]+)$/.exec(text) ?? [];
+    const period = parseDuration(`${amount || 1}${unit}`);
+    return period === undefined ? undefined : { count: Number(count), period };
+  });
+
+/** `0.2` or `20%`, as a number from 0 to 1. */
+export const ratio = () =>
+  parsed('a ratio from 0 to 1, such as 0.2 or 20%', (text) => {
+    const [, amount, percent] = /^(\d+\.?\d*|\.\d+) ?(%?)$/.exec(text) ?? [];
+    const value = Number(amount) / (percent ? 100 : 1);
+    return value <= 1 ? value : undefined;
+  });
+
+export function count(least: number, most = 1_000_000_000) {
+  const expected = `expected a whole number from ${least} to ${most}`;
+  return z.int({ error: expected, abort: true }).min(least, expected).max(most, expected);
+}
+
+/** One value or a list of them, as a list. */
+export const oneOrMore = <Item extends z.ZodType>(item: Item) =>
+  z.preprocess(
+    (value) => (Array.isArray(value) ? value : [value]),
+    z.array(item).min(1, 'expected at least one entry'),
+  );
+
+const FIELD = /^(?:ip|user|method|host|path|header\.[\w!#$%&'+.^`|~-]+|(?:cookie|query|param|body)(?:\.[^\s.]+)+)$/;
+
+/** The name of a part of a request, for `Host.field`. */
+export const fieldName = () =>
+  parsed(
+    'a field: ip, user, method, host, path, header.NAME, cookie.NAME, query.NAME, param.NAME or body.PATH',
+    (text) => (FIELD.test(text) ? text : undefined),
+  );
+
+const headers = () =>
+  z.record(z.string(), z.string()).superRefine((record, context) => {
+    for (const [name, value] of Object.entries(record)) {
+      try {
+        Headers.from({ [name]: value });
+      } catch (error) {
+        const message = `expected a header that can be sent (${(error as Error).message})`;
+        context.addIssue({ code: 'custom', message, path: [name] });
+      }
+    }
+  });
+
+/** `{ status, headers, json }` or `{ status, headers, body }`. */
+export const wording = (): z.ZodType<Wording> =>
+  z
+    .strictObject({
+      status: count(200, 599).optional(),
+      headers: headers().optional(),
+      body: z.string('expected text (a structure goes under "json")').optional(),
+      json: z.unknown().optional(),
+    })
+    .refine(({ body, json }) => body === undefined || json === undefined, 'expected "body" or "json", not both');
