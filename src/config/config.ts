@@ -1,0 +1,227 @@
+import { availableParallelism } from 'node:os';
+import { dirname, resolve } from 'node:path';
+import ipaddr from 'ipaddr.js';
+import { z } from 'zod';
+import { REASONS, type Reason, type StandardSchema, type Wording, wording } from '../sdk/index.js';
+import { type Problem, unknown } from './problems.js';
+import * as schemas from './schemas.js';
+import { Section } from './section.js';
+import type { Source } from './source.js';
+import { parseTree } from './tree.js';
+
+export type Limits = z.output<typeof schemas.limits>;
+export type AdminConfig = z.output<typeof schemas.admin>;
+export type RedisConfig = z.output<ReturnType<typeof schemas.redis>>;
+export type UpstreamConfig = z.output<ReturnType<typeof schemas.upstream>> & { name: string };
+export type SaleConfig = z.output<typeof schemas.sale> & { name: string };
+export type MatchConfig = z.output<typeof schemas.match>[number];
+export type Network = z.output<typeof schemas.network>;
+export type Replies = Partial<Record<Reason, Wording>>;
+
+export interface StepConfig {
+  plugin: string;
+  entry: Section;
+  /** Only the plugin's schema can read these. */
+  options: Section;
+}
+
+export interface RouteConfig {
+  name: string;
+  /** Undefined where the file is wrong. */
+  match: MatchConfig[] | undefined;
+  upstream: string;
+  replies: Replies;
+  chain: StepConfig[];
+  section: Section;
+}
+
+export type Config = ReturnType<typeof readTopLevel>;
+
+const TOP_KEYS = [
+  ...['listen', 'admin', 'workers', 'fast_lane', 'limits', 'log', 'redis', 'state_dir', 'secret', 'trusted_proxies'],
+  ...['plugins', 'user', 'upstreams', 'switches', 'sales', 'replies', 'routes'],
+];
+const ROUTE_KEYS = ['name', 'match', 'upstream', 'replies', 'chain'];
+
+/**
+ * Reads gateway.yaml, adding what is wrong to `problems`. Each wrong part is replaced by a stand-in so that the rest
+ * can still be checked: a config is fit to serve only if no problem was added.
+ */
+export function readConfig(source: Source, problems: Problem[]): Config | undefined {
+  const tree = parseTree(source.text, source.environment, problems);
+  if (!tree) return undefined;
+  const root = new Section(tree, [], tree, problems);
+  if (root.kind === 'map') return readTopLevel(root, dirname(resolve(source.file)));
+  root.reject('expected a map with "upstreams" and "routes"');
+  return undefined;
+}
+
+const readOr = <T>(section: Section, schema: StandardSchema<T>, standIn: T, ifEmpty?: unknown): T =>
+  (section.read(schema, ifEmpty) ?? { value: standIn }).value;
+
+/** For a part with a default, which also stands in for it. */
+const readWithDefault = <T>(section: Section, schema: z.ZodType<T>, byDefault: unknown): T =>
+  readOr(section, schema, schema.parse(byDefault), byDefault);
+
+function readTopLevel(root: Section, folder: string) {
+  root.entries(TOP_KEYS);
+  const redis = readRedis(root.at('redis'), folder);
+  const upstreams = readUpstreams(root.at('upstreams'), folder);
+  const replies = readReplies(root.at('replies'));
+  const switches = named(root.at('switches')).map(([name, on]) => [name, readOr(on, z.boolean(), true)] as const);
+  return {
+    root,
+    folder,
+    listen: readWithDefault(root.at('listen'), schemas.address, '127.0.0.1:8080'),
+    admin: readAdmin(root.at('admin')),
+    workers: readWorkers(root),
+    fastLane: readWithDefault(root.at('fast_lane'), z.boolean(), true),
+    limits: readWithDefault(root.at('limits'), schemas.limits, {}),
+    log: readWithDefault(root.at('log'), schemas.log, {}),
+    redis,
+    stateDir: resolve(folder, readWithDefault(root.at('state_dir'), schemas.text, '.sluice')),
+    secret: readOr(root.at('secret'), z.string().optional(), undefined) || undefined,
+    trustedProxies: listOf(root.at('trusted_proxies')).flatMap((item) => {
+      const network = item.read(schemas.network);
+      return network ? [network.value] : [];
+    }),
+    plugins: listOf(root.at('plugins')),
+    user: root.at('user').kind === 'empty' ? undefined : readOr(root.at('user'), schemas.user, ['ip']),
+    upstreams,
+    switches: new Map(switches),
+    sales: readSales(root.at('sales')),
+    replies,
+    routes: readRoutes(root.at('routes'), [...upstreams.keys()], replies),
+  };
+}
+
+const listOf = (section: Section) => (section.kind === 'leaf' ? [section] : section.items());
+
+/** The entries of a map whose keys are names. */
+function named(section: Section): [string, Section][] {
+  const entries = section.entries();
+  for (const [name] of entries) {
+    if (!schemas.NAME.test(name)) section.reportKey(name, `expected ${schemas.NAME_RULE}, got ${JSON.stringify(name)}`);
+  }
+  return entries;
+}
+
+export const isLoopback = (host: string): boolean =>
+  host === 'localhost' || (ipaddr.isValid(host) && ipaddr.process(host).range() === 'loopback');
+
+function readAdmin(section: Section): AdminConfig | undefined {
+  const admin = readOr(section, schemas.admin.optional(), undefined);
+  if (admin && admin.token === undefined && !isLoopback(admin.listen.host)) {
+    section.at('listen').reject('expected a loopback address, since admin.token is not set');
+  }
+  return admin;
+}
+
+function readRedis(section: Section, folder: string): RedisConfig | undefined {
+  if (section.kind === 'empty') return undefined;
+  // An empty variable is an error here: falling back to the embedded ledger would sell the stock once per gateway.
+  return section.read<RedisConfig>(section.kind === 'leaf' ? schemas.redisAtUrl : schemas.redis(folder))?.value;
+}
+
+function readWorkers(root: Section): number {
+  const workers = readWithDefault(root.at('workers'), schemas.workers, 1);
+  const embedded = root.at('redis').kind === 'empty';
+  if (workers === 'auto') return embedded ? 1 : availableParallelism();
+  if (workers > 1 && embedded && root.at('sales').kind !== 'empty') {
+    root.at('workers').reject('expected 1 or auto, since the embedded ledger serves one worker; set "redis" for more');
+  }
+  return workers;
+}
+
+function readUpstreams(section: Section, folder: string): Map<string, UpstreamConfig> {
+  const schema = schemas.upstream(folder);
+  const standIn = schema.parse({ servers: 'http://invalid' });
+  const upstreams = named(section).map(([name, entry]) => ({ name, ...readOr(entry, schema, standIn, {}) }));
+  if (upstreams.length === 0 && section.kind !== 'leaf' && section.kind !== 'list') {
+    section.reject('expected at least one upstream, such as "shop: { servers: [http://127.0.0.1:3000] }"');
+  }
+  return new Map(upstreams.map((upstream) => [upstream.name, upstream]));
+}
+
+function readSales(section: Section): SaleConfig[] {
+  const sales: SaleConfig[] = [];
+  const bySku = new Map<string, SaleConfig[]>();
+  for (const [name, entry] of named(section)) {
+    const standIn = { ...schemas.sale.parse({ sku: name, stock: 0 }), sku: [] };
+    const sale = { name, ...readOr(entry, schemas.sale, standIn, {}) };
+    for (const sku of new Set(sale.sku)) {
+      const others = bySku.get(sku) ?? [];
+      const rival = others.find((other) => overlap(sale, other));
+      if (rival) {
+        const remedy = 'give one an ends_at no later than the starts_at of the other';
+        entry.at('sku').report(`the sale "${rival.name}" sells ${JSON.stringify(sku)} at the same time; ${remedy}`);
+      }
+      bySku.set(sku, [...others, sale]);
+    }
+    sales.push(sale);
+  }
+  return sales.sort((a, b) => (a.starts_at ?? 0) - (b.starts_at ?? 0));
+}
+
+const overlap = (a: SaleConfig, b: SaleConfig) =>
+  (a.starts_at ?? -Infinity) < (b.ends_at ?? Infinity) && (b.starts_at ?? -Infinity) < (a.ends_at ?? Infinity);
+
+function readReplies(section: Section): Replies {
+  const reasons = Object.keys(REASONS);
+  const replies: Replies = {};
+  for (const [reason, entry] of section.entries()) {
+    if (reasons.includes(reason)) replies[reason as Reason] = readOr(entry, wording(), {});
+    else section.reportKey(reason, unknown('reason', reason, reasons));
+  }
+  return replies;
+}
+
+function readRoutes(section: Section, upstreams: string[], replies: Replies): RouteConfig[] {
+  const items = section.items();
+  if (items.length === 0 && section.kind !== 'leaf' && section.kind !== 'map') {
+    section.reject('expected at least one route, such as "- { name: all, match: { path: /* } }"');
+  }
+  const names = new Set<string>();
+  return items.flatMap((route) => {
+    if (route.kind !== 'map') {
+      route.reject('expected a map with "name" and "match"');
+      return [];
+    }
+    route.entries(ROUTE_KEYS);
+    const name = readOr(route.at('name'), schemas.name, '');
+    if (name !== '' && names.has(name)) route.at('name').reject('expected a name that no other route has');
+    names.add(name);
+    return {
+      name,
+      match: route.at('match').read(schemas.match)?.value,
+      upstream: readUpstreamName(route.at('upstream'), upstreams),
+      replies: { ...replies, ...readReplies(route.at('replies')) },
+      chain: route.at('chain').items().flatMap(readStep),
+      section: route,
+    };
+  });
+}
+
+function readUpstreamName(section: Section, upstreams: string[]): string {
+  const [first = ''] = upstreams;
+  if (section.kind === 'empty') {
+    if (upstreams.length > 1) section.reject(`expected one of ${upstreams.join(', ')}, since there are several`);
+    return first;
+  }
+  const name = readOr(section, z.string(), first);
+  if (upstreams.includes(name)) return name;
+  section.report(unknown('upstream', name, upstreams));
+  return first;
+}
+
+function readStep(entry: Section): StepConfig[] {
+  if (entry.kind === 'leaf') {
+    const plugin = readOr(entry, z.string(), '');
+    return [{ plugin, entry, options: entry.at(plugin) }];
+  }
+  const [only, second] = entry.kind === 'map' ? entry.entries() : [];
+  if (only && !second) return [{ plugin: only[0], entry, options: only[1] }];
+  if (second) entry.reportKey(second[0], `expected one plugin in each entry; indent "${second[0]}" if it is an option`);
+  else entry.reject('expected a plugin\'s name, or "name: { options }"');
+  return [];
+}

@@ -1,0 +1,179 @@
+import { readFileSync } from 'node:fs';
+import { METHODS } from 'node:http';
+import { resolve } from 'node:path';
+import ipaddr from 'ipaddr.js';
+import { z } from 'zod';
+import { count, duration, fieldName, foldSku, oneOrMore, size } from '../sdk/index.js';
+import { parsed } from '../sdk/values.js';
+
+// The shape of each part of gateway.yaml. What one part needs of another is checked in config.ts.
+
+export const NAME = /^[A-Za-z0-9][\w-]{0,63}$/;
+export const NAME_RULE = 'a name of up to 64 letters, digits, "-" and "_"';
+
+export const name = z.string().regex(NAME, `expected ${NAME_RULE}`);
+export const text = z.string().min(1, 'expected some text');
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+export const address = parsed('an address such as 127.0.0.1:8080', (written): Address | undefined => {
+  const [, ipv6, host, port] = /^(?:\[([\da-f:.]+)\]:|([\w.-]*):)?(\d{1,5})$/i.exec(written) ?? [];
+  return Number(port) <= 65535 ? { host: ipv6 ?? (host || '0.0.0.0'), port: Number(port) } : undefined;
+});
+
+export const admin = z.strictObject({
+  listen: address.prefault('127.0.0.1:9090'),
+  token: text.optional(),
+});
+
+export const workers = z.union([z.literal('auto'), count(1, 256)], 'expected "auto" or a whole number from 1 to 256');
+
+export const network = parsed('an address or a range such as 10.0.0.0/8', (written) => {
+  const [host = ''] = written.split('/');
+  if (!ipaddr.IPv4.isValidFourPartDecimal(host) && !ipaddr.IPv6.isValid(host)) return undefined;
+  const range = written === host ? `${host}/${host.includes(':') ? 128 : 32}` : written;
+  return ipaddr.isValidCIDR(range) ? ipaddr.parseCIDR(range) : undefined;
+});
+
+export const limits = z.strictObject({
+  header_size: size()
+    .refine((bytes) => bytes >= 2 ** 10 && bytes <= 2 ** 20, 'expected 1KB to 1MB')
+    .prefault('32KB'),
+  body_size: size()
+    .refine((bytes) => bytes <= 2 ** 26, 'expected at most 64MB')
+    .prefault('256KB'),
+  connections: count(1).default(50_000),
+  request_time: duration().prefault('20s'),
+  // Above the 60 s of common load balancers, so that they close first and never write to a closing socket.
+  idle_time: duration().prefault('75s'),
+  step_time: duration().prefault('60s'),
+  drain_time: duration().prefault('30s'),
+});
+
+export const log = z.strictObject({
+  level: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('info'),
+});
+
+/** The contents of a file that is named relative to `folder`. */
+const fileIn = (folder: string) =>
+  z.string().transform((path, context) => {
+    try {
+      return readFileSync(resolve(folder, path), 'utf8');
+    } catch (error) {
+      context.addIssue(`expected a file that can be read (${(error as NodeJS.ErrnoException).code})`);
+      return z.NEVER;
+    }
+  });
+
+const tls = (folder: string) =>
+  z.strictObject({
+    ca: fileIn(folder).optional(),
+    cert: fileIn(folder).optional(),
+    key: fileIn(folder).optional(),
+    servername: text.optional(),
+  });
+
+const origin = parsed('a URL without a path, such as http://127.0.0.1:3000', (written) => {
+  const url = URL.parse(written);
+  return url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` ? url.origin : undefined;
+});
+
+export const upstream = (folder: string) =>
+  z.strictObject({
+    servers: oneOrMore(origin).refine(
+      (servers) => new Set(servers).size === servers.length && servers.length <= 256,
+      'expected up to 256 servers, each once',
+    ),
+    timeout: duration().prefault('30s'),
+    connections: count(1, 65_535).default(256),
+    queue: count(0).default(10_000),
+    // Under the shortest common idle timeout of shops (2 s), so that a socket is never reused as the shop closes it.
+    keep_alive: duration().prefault('1s'),
+    tls: tls(folder).optional(),
+  });
+
+const redisUrl = parsed('a URL such as redis://127.0.0.1:6379', (written) => {
+  const url = URL.parse(written.includes('://') ? written : `redis://${written}`);
+  const plain = url && /^rediss?:$/.test(url.protocol) && url.hostname && /^\/?\d*$/.test(url.pathname + url.search);
+  return plain && !/%(?![\da-f]{2})/i.test(url.href) ? url : undefined;
+});
+
+export const redisAtUrl = redisUrl.transform((url) => ({ url, prefix: 'sluice:', min_replicas: 0 }));
+
+export const redis = (folder: string) =>
+  z
+    .strictObject({
+      url: redisUrl.optional(),
+      cluster: oneOrMore(redisUrl).optional(),
+      sentinels: oneOrMore(redisUrl).optional(),
+      name: text.optional(),
+      username: text.optional(),
+      password: text.optional(),
+      tls: z.preprocess((value) => (value === true ? {} : value || undefined), tls(folder).optional()).optional(),
+      prefix: z
+        .string()
+        .regex(/^[\w.:-]{1,64}$/, 'expected up to 64 letters, digits and ".:_-"')
+        .default('sluice:'),
+      min_replicas: count(0, 16).default(0),
+    })
+    .refine(({ url, cluster, sentinels }) => [url, cluster, sentinels].filter(Boolean).length === 1, {
+      message: 'expected exactly one of "url", "cluster" and "sentinels"',
+    })
+    .refine(({ sentinels, name }) => !sentinels === !name, {
+      message: 'expected "sentinels" and the master\'s "name" together',
+      path: ['name'],
+    });
+
+const instant = parsed('a time with its zone, such as 2027-01-01T10:00:00+08:00', (written) => {
+  const iso = written
+    .toUpperCase()
+    .replace(/^([\d-]+) /, '$1T')
+    .replace(/(T\d\d:\d\d)(?!:)/, '$1:00')
+    .replace(/ ?([+-]\d\d):?(\d\d)$/, '$1:$2');
+  return z.iso.datetime({ offset: true }).safeParse(iso).success ? Date.parse(iso) : undefined;
+});
+
+export const sale = z
+  .strictObject({
+    sku: oneOrMore(parsed('a SKU such as "42"', (sku) => foldSku(sku) || undefined)),
+    stock: count(0),
+    per_user: count(1).default(1),
+    hold: duration().prefault('15m'),
+    max_lapses: count(1, 1000).default(3),
+    starts_at: instant.optional(),
+    ends_at: instant.optional(),
+  })
+  .refine(({ starts_at = -Infinity, ends_at = Infinity }) => starts_at < ends_at, {
+    message: 'expected a time after starts_at',
+    path: ['ends_at'],
+  });
+
+const method = parsed('an HTTP method such as GET or POST', (written) =>
+  METHODS.find((known) => known === written.toUpperCase()),
+);
+
+const host = parsed('a host name without a port, such as shop.example or *.shop.example', (written) =>
+  /^(?:(?:\*\.)?[\w.-]+|\[[\da-f:]+\])$/i.test(written) ? written.toLowerCase().replace(/\.$/, '') : undefined,
+);
+
+const path = parsed('a path such as /orders, /products/:id or /static/* (a query goes under "where")', (written) =>
+  /^(?:\/+(?::\w+|[^/*?#;:][^/*?#;]*))*(?:\/+\*?)?$/.test(written) && written !== '' ? written : undefined,
+);
+
+export const match = oneOrMore(
+  z.strictObject({
+    method: oneOrMore(method).optional(),
+    host: oneOrMore(host).optional(),
+    path: oneOrMore(path).optional(),
+    where: z
+      .record(fieldName(), oneOrMore(z.string()), {
+        error: (issue) => (issue.code === 'invalid_key' ? 'expected a field such as query.NAME as the key' : undefined),
+      })
+      .optional(),
+  }),
+);
+
+export const user = oneOrMore(fieldName().refine((field) => field !== 'user', 'expected a field other than "user"'));

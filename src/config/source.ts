@@ -1,0 +1,23 @@
+import { readFileSync, statSync } from 'node:fs';
+import { ConfigError } from './problems.js';
+import type { Environment } from './variables.js';
+
+const LARGEST_FILE = 4 * 2 ** 20;
+
+/** All that a config is made from. Every worker reads the same source, never the file. */
+export interface Source {
+  file: string;
+  text: string;
+  environment: Environment;
+}
+
+export function readSource(file: string, environment: Environment): Source {
+  try {
+    if (statSync(file).size > LARGEST_FILE) throw new Error('it is larger than 4MB');
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
+    return { file, text, environment: { ...environment } };
+  } catch (error) {
+    const message = `cannot read this file as UTF-8 text: ${(error as Error).message}`;
+    throw new ConfigError(file, [{ line: 1, column: 1, path: [], message }]);
+  }
+}

@@ -1,0 +1,119 @@
+import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseDocument, type Scalar } from 'yaml';
+import type { Path, Problem } from './problems.js';
+import { type Environment, Variables } from './variables.js';
+
+/** Counted with aliases expanded, which is what stops a file from blowing itself up. */
+const MOST_VALUES = 200_000;
+const MOST_DEPTH = 64;
+
+export interface Position {
+  line: number;
+  column: number;
+}
+
+export interface Leaf extends Position {
+  kind: 'leaf';
+  /** What the text may mean, likeliest first: `42` is a number or text, `on` is text or true. */
+  readings: unknown[];
+  /** Undefined when nothing was written. */
+  written: string | undefined;
+  /** It names a variable that is not set, and that has been reported. */
+  unset: boolean;
+}
+
+export interface List extends Position {
+  kind: 'list';
+  items: Tree[];
+}
+
+export interface Mapping extends Position {
+  kind: 'map';
+  entries: Map<string, { key: Position; value: Tree }>;
+}
+
+/** A YAML file with aliases, merges and variables resolved, in which every value knows its place. */
+export type Tree = Leaf | List | Mapping;
+
+class TooBig extends Error {}
+
+/** Returns no tree when the text is not YAML. */
+export function parseTree(text: string, environment: Environment, problems: Problem[]): Tree | undefined {
+  const variables = new Variables(text, environment);
+  const lineCounter = new LineCounter();
+  const document = parseDocument(variables.masked, { lineCounter, prettyErrors: false, uniqueKeys: false });
+  const positionAt = (offset = 0): Position => {
+    const { line, col } = lineCounter.linePos(offset);
+    return { line: Math.max(line, 1), column: Math.max(col, 1) };
+  };
+  for (const error of [...document.errors, ...document.warnings]) {
+    const message = error.code === 'MULTIPLE_DOCS' ? 'expected one YAML document, got several' : error.message;
+    problems.push({ ...positionAt(error.pos[0]), path: [], message: variables.unmask(message) });
+  }
+  if (problems.length > 0) return undefined;
+
+  let values = 0;
+  function convert(node: unknown, path: Path): Tree {
+    if (++values > MOST_VALUES || path.length > MOST_DEPTH) throw new TooBig();
+    const position = positionAt((node as Node | null)?.range?.[0]);
+    if (isAlias(node)) {
+      const target = node.resolve(document);
+      if (!target) problems.push({ ...position, path, message: `no anchor &${node.source} stands before this alias` });
+      return convert(target, path);
+    }
+    if (isSeq(node)) {
+      return { kind: 'list', ...position, items: node.items.map((item, index) => convert(item, [...path, index])) };
+    }
+    if (isMap(node)) return { kind: 'map', ...position, entries: entriesOf(node.items, path) };
+    return leafOf(isScalar(node) ? node : undefined, position, path);
+  }
+
+  function entriesOf(pairs: { key: unknown; value: unknown }[], path: Path): Mapping['entries'] {
+    const own: Mapping['entries'] = new Map();
+    const merged: Tree[] = [];
+    for (const pair of pairs) {
+      const key = positionAt((pair.key as Node | null)?.range?.[0]);
+      const name = variables.unmask(String(isScalar(pair.key) ? pair.key.source : pair.key));
+      const value = convert(pair.value, [...path, name]);
+      const earlier = own.get(name)?.key;
+      if (name === '<<') merged.push(...(value.kind === 'list' ? value.items : [value]));
+      else if (earlier) problems.push({ ...key, path, message: `"${name}" is already set on line ${earlier.line}` });
+      else own.set(name, { key, value: pair.value === null ? { ...value, ...key } : value });
+    }
+    for (const tree of merged) {
+      if (tree.kind !== 'map') problems.push({ ...tree, path, message: 'expected a map to merge with <<' });
+      else for (const [name, entry] of tree.entries) if (!own.has(name)) own.set(name, entry);
+    }
+    return own;
+  }
+
+  function leafOf(scalar: Scalar | undefined, position: Position, path: Path): Leaf {
+    const leaf: Leaf = { kind: 'leaf', ...position, readings: [null, undefined], written: undefined, unset: false };
+    if (!scalar || scalar.value === null) return leaf;
+    const source = scalar.source ?? '';
+    const text = variables.fill(source, (name) => {
+      leaf.unset = true;
+      const message = `expected the environment variable ${name} to be set; set it, or write \${${name}:-default}`;
+      problems.push({ ...position, path, message });
+    });
+    leaf.written = variables.unmask(source);
+    leaf.readings = typeof scalar.value === 'string' ? [text, ...otherReadings(text.trim())] : [scalar.value, text];
+    return leaf;
+  }
+
+  try {
+    return convert(document.contents, []);
+  } catch (error) {
+    if (!(error instanceof TooBig)) throw error;
+    const message = `expected at most ${MOST_VALUES} values, nested at most ${MOST_DEPTH} deep, with aliases expanded`;
+    problems.push({ line: 1, column: 1, path: [], message });
+    return undefined;
+  }
+}
+
+function otherReadings(text: string): unknown[] {
+  if (text === '') return [undefined];
+  if (/^(?:true|on|yes)$/i.test(text)) return [true];
+  if (/^(?:false|off|no)$/i.test(text)) return [false];
+  if (/^[+-]?\d+(?:_\d{3})*(?:\.\d+)?$/.test(text)) return [Number(text.replaceAll('_', ''))];
+  return [];
+}
