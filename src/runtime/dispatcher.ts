@@ -1,0 +1,60 @@
+import type { Config, Limits } from '../config/config.js';
+import type { Refusal, Reply } from '../sdk/index.js';
+import { Exchange } from './exchange.js';
+import { sparingly } from './log.js';
+import { Tally } from './meters.js';
+import { GATEWAY_LAYER } from './plugins.js';
+import type { Client, Forwarder } from './ports.js';
+import { Phrasebook } from './replies.js';
+import type { Request } from './request.js';
+import { type Exit, Route, type Services } from './routes.js';
+
+/** The route label of a request that found none. No route can have this name. */
+const NO_ROUTE = '_none';
+
+/** Where the lanes hand requests in. Making one changes nothing; mistakes are reported in the config's file. */
+export class Dispatcher {
+  readonly routes: readonly Route[];
+  readonly unrouted: Exit;
+  readonly limits: Limits;
+  readonly forwarder: Forwarder;
+  readonly onError: (error: unknown) => void;
+  /** Exchanges whose watchers have not all ended. They can outlive their connections. */
+  inFlight = 0;
+
+  constructor(config: Config, services: Services, forwarder: Forwarder) {
+    this.routes = config.routes.map((route) => new Route(route, config, services));
+    this.unrouted = {
+      phrasebook: new Phrasebook(config.replies),
+      gatewayTally: new Tally(services.metrics, NO_ROUTE, GATEWAY_LAYER),
+    };
+    this.limits = config.limits;
+    this.forwarder = forwarder;
+    const logError = sparingly((facts) => services.log.error(facts, 'request failed'));
+    this.onError = (err) => logError({ err });
+  }
+
+  exchange(request: Request, client: Client): Exchange {
+    return new Exchange(this, request, client);
+  }
+
+  /** Words and counts the refusal of something that never became a request. */
+  refuse(refusal: Refusal): Reply {
+    this.unrouted.gatewayTally.count(refusal.reason);
+    return this.unrouted.phrasebook.word(refusal);
+  }
+
+  /** Counts a request that was never finished. */
+  countAborted(): void {
+    this.unrouted.gatewayTally.count('aborted');
+  }
+
+  async start(): Promise<void> {
+    for (const { step } of this.routes.flatMap((route) => route.layers)) await step.start?.();
+  }
+
+  async stop(): Promise<void> {
+    const stopping = this.routes.flatMap((route) => route.layers);
+    await Promise.all(stopping.map(({ step, onError }) => (async () => step.stop?.())().catch(onError)));
+  }
+}

@@ -1,0 +1,196 @@
+import { type Outcome, Reply, refusal, Unreadable, type Verdict } from '../sdk/index.js';
+import type { Dispatcher } from './dispatcher.js';
+import { prepareBody } from './fields/body.js';
+import type { Tally } from './meters.js';
+import { readPath } from './path.js';
+import type { Client } from './ports.js';
+import { Relay } from './relay.js';
+import type { Request } from './request.js';
+import type { Exit, Layer, Route } from './routes.js';
+import { Watchers } from './watchers.js';
+
+/** How long a client's last byte waits for watchers, so that its next request finds the claim settled. */
+const WATCHER_GRACE = 2000;
+
+const BAD_PATH = refusal('bad_request', { detail: 'The path has a dot segment, a fragment or a NUL.' });
+const NO_ROUTE = refusal('no_route');
+const INTERNAL_ERROR = refusal('internal_error');
+
+const REFUSED: Outcome = { delivery: 'unsent' };
+const FAILED: Outcome = { delivery: 'unsent', fault: 'gateway' };
+const LEFT: Outcome = { delivery: 'unsent', fault: 'client' };
+
+/**
+ * One request, from its route through the chain to its end, which comes exactly once.
+ * Nothing here makes a promise unless a step or the body has to be waited for.
+ */
+export class Exchange {
+  readonly request: Request;
+  readonly client: Client;
+  watchers: Watchers | undefined;
+  readonly #dispatcher: Dispatcher;
+  #exit: Exit;
+  #relay: Relay | undefined;
+  #ended = false;
+
+  constructor(dispatcher: Dispatcher, request: Request, client: Client) {
+    this.#dispatcher = dispatcher;
+    this.#exit = dispatcher.unrouted;
+    this.request = request;
+    this.client = client;
+  }
+
+  start(): void {
+    this.#dispatcher.inFlight++;
+    const paths = readPath(this.request.target);
+    if (!paths) {
+      this.answer(BAD_PATH, this.#exit.gatewayTally, REFUSED);
+      return;
+    }
+    this.request.path = paths[0] as string;
+    this.#route(paths);
+  }
+
+  onClientLeft(): void {
+    this.request.abandoned = true;
+    this.#relay?.onClientLeft();
+  }
+
+  onClientDrained(): void {
+    this.#relay?.resume();
+  }
+
+  /** Ends the exchange with an answer of the gateway's own. */
+  answer(reply: Reply, tally: Tally, outcome: Outcome): void {
+    const worded = this.#exit.phrasebook.word(reply, this.request.headers);
+    this.end(tally, reply.outcome, outcome, () => this.client.send(worded));
+  }
+
+  /** Counts the request, ends its watchers, and then lets `finish` write what is left, if the client is still there. */
+  end(tally: Tally, label: string, outcome: Outcome, finish?: () => void): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    tally.count(this.request.abandoned ? 'aborted' : label);
+    const watching = this.watchers?.end(outcome);
+    if (!watching) {
+      this.#dispatcher.inFlight--;
+      if (!this.request.abandoned) finish?.();
+      return;
+    }
+    let finished = false;
+    const finishOnce = () => {
+      if (!finished && !this.request.abandoned) finish?.();
+      finished = true;
+    };
+    const timer = setTimeout(finishOnce, WATCHER_GRACE);
+    watching.then(() => {
+      clearTimeout(timer);
+      this.#dispatcher.inFlight--;
+      finishOnce();
+    });
+  }
+
+  #route(paths: readonly string[]): void {
+    let found: Route | Promise<void> | undefined;
+    try {
+      found = this.#findRoute(paths);
+    } catch (error) {
+      this.#fail(error);
+      return;
+    }
+    if (found instanceof Promise) {
+      found.then(
+        () => this.#route(paths),
+        (error) => this.#fail(error),
+      );
+    } else if (found) {
+      this.request.servers = found.nextServers();
+      this.#run(found, 0);
+    } else {
+      this.answer(NO_ROUTE, this.#exit.gatewayTally, REFUSED);
+    }
+  }
+
+  /** A promise says that the body is needed first: ask again when it resolves. */
+  #findRoute(paths: readonly string[]): Route | Promise<void> | undefined {
+    const { request } = this;
+    const { routes, limits, unrouted } = this.#dispatcher;
+    for (const route of routes) {
+      for (const matcher of route.matchers) {
+        if (!matcher.matchesHead(request, paths)) continue;
+        this.#exit = route;
+        const waiting = matcher.readsBody ? prepareBody(request, limits.body_size) : undefined;
+        if (waiting) return waiting;
+        if (!matcher.matchesWhere(request)) continue;
+        return (route.collectsBody ? prepareBody(request, limits.body_size) : undefined) ?? route;
+      }
+    }
+    this.#exit = unrouted;
+    return undefined;
+  }
+
+  #run(route: Route, from: number): void {
+    const { layers } = route;
+    for (let index = from; !this.request.abandoned; index++) {
+      const layer = layers[index];
+      if (!layer) {
+        this.#relay = new Relay(this, route.upstreamTally, this.#dispatcher.forwarder);
+        this.#relay.start();
+        return;
+      }
+      let verdict: Verdict | Promise<Verdict>;
+      try {
+        verdict = layer.step.onRequest(this.request);
+      } catch (error) {
+        this.#fail(error, layer);
+        return;
+      }
+      if (verdict === undefined) continue;
+      if (verdict instanceof Promise) {
+        this.#await(verdict, layer, () => this.#run(route, index + 1));
+        return;
+      }
+      if (!this.#obey(verdict, layer)) return;
+    }
+    this.end(layers[from - 1]?.tally ?? route.gatewayTally, 'aborted', LEFT);
+  }
+
+  #await(promise: Promise<Verdict>, layer: Layer, proceed: () => void): void {
+    const overdue = () => this.#fail(new Error('the step gave no verdict within limits.step_time'), layer);
+    const timer = setTimeout(overdue, this.#dispatcher.limits.step_time);
+    promise.then(
+      (verdict) => {
+        clearTimeout(timer);
+        if (this.#obey(verdict, layer)) proceed();
+      },
+      (error) => {
+        clearTimeout(timer);
+        this.#fail(error, layer);
+      },
+    );
+  }
+
+  /** Returns whether the chain goes on. */
+  #obey(verdict: Verdict, layer: Layer): boolean {
+    if (verdict instanceof Reply) {
+      this.answer(verdict, layer.tally, REFUSED);
+    } else if (typeof verdict?.onEnd === 'function') {
+      // A watcher that comes after the step's time ran out still gives back what it took.
+      if (this.#ended) new Watchers(verdict, layer, undefined).end(FAILED);
+      else this.watchers = new Watchers(verdict, layer, this.watchers);
+    } else if (verdict !== undefined) {
+      this.#fail(new TypeError('a verdict is undefined, a Reply or a watcher with onEnd'), layer);
+    }
+    return !this.#ended;
+  }
+
+  #fail(error: unknown, layer?: Layer): void {
+    const tally = layer?.tally ?? this.#exit.gatewayTally;
+    if (error instanceof Unreadable) {
+      this.answer(error.refusal, tally, REFUSED);
+      return;
+    }
+    (layer ?? this.#dispatcher).onError(error);
+    this.answer(INTERNAL_ERROR, tally, FAILED);
+  }
+}

@@ -1,0 +1,139 @@
+import { AMBIGUOUS, agree, unreadable } from './unreadable.js';
+
+/**
+ * JSON, forms and queries in one shape, which keeps what `JSON.parse` would lose: repeated keys, and numbers as they
+ * were written. A list is a branch whose keys are its indexes.
+ */
+export type Branch = [key: string, value: string | Branch][];
+
+const MOST_DEPTH = 64;
+const MOST_FIELDS = 10_000;
+
+const NOT_JSON = unreadable('bad_request', 'The body is not valid JSON.');
+const TOO_DEEP = unreadable('bad_request', `Values are nested more than ${MOST_DEPTH} deep.`);
+const TOO_MANY = unreadable('too_large', `There are more than ${MOST_FIELDS} fields.`);
+
+export function fromJson(text: string): Branch {
+  try {
+    JSON.parse(text);
+  } catch {
+    throw NOT_JSON;
+  }
+  const root = new ValidJson(text).value(0);
+  return typeof root === 'string' ? [] : root;
+}
+
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const isFiller = (code: number) => code <= 0x20 || code === 0x2c || code === 0x3a;
+const isCloser = (code: number) => code === 0x5d || code === 0x7d;
+
+/** Walks text that is known to be JSON, and so may treat commas and colons as white space. */
+class ValidJson {
+  readonly #text: string;
+  #at = 0;
+
+  constructor(text: string) {
+    this.#text = text;
+  }
+
+  value(depth: number): string | Branch {
+    const first = this.#peek();
+    if (first === QUOTE) return this.#string();
+    if (first !== 0x5b && first !== 0x7b) return this.#literal();
+    if (depth >= MOST_DEPTH) throw TOO_DEEP;
+    const branch: Branch = [];
+    this.#at++;
+    while (!isCloser(this.#peek())) {
+      branch.push([first === 0x7b ? this.#string() : String(branch.length), this.value(depth + 1)]);
+    }
+    this.#at++;
+    return branch;
+  }
+
+  #peek(): number {
+    while (isFiller(this.#text.charCodeAt(this.#at))) this.#at++;
+    return this.#text.charCodeAt(this.#at);
+  }
+
+  #string(): string {
+    const text = this.#text;
+    const start = this.#at;
+    let end = start + 1;
+    let escaped = false;
+    for (let code = text.charCodeAt(end); code !== QUOTE; code = text.charCodeAt(++end)) {
+      if (code === BACKSLASH) {
+        escaped = true;
+        end++;
+      }
+    }
+    this.#at = end + 1;
+    return escaped ? JSON.parse(text.slice(start, end + 1)) : text.slice(start + 1, end);
+  }
+
+  #literal(): string {
+    const text = this.#text;
+    const start = this.#at;
+    let end = start;
+    while (end < text.length && !isFiller(text.charCodeAt(end)) && !isCloser(text.charCodeAt(end))) end++;
+    this.#at = end;
+    const literal = text.slice(start, end);
+    return literal === 'null' ? '' : literal;
+  }
+}
+
+/** Reads `items[0][sku]` and `items.0.sku` as steps, and numbers the repeats of `items[]`. */
+export function fromPairs(pairs: Iterable<[string, string]>): Branch {
+  const root: Branch = [];
+  const repeats = new Map<string, number>();
+  for (const [name, value] of pairs) {
+    if (root.length >= MOST_FIELDS) throw TOO_MANY;
+    const repeat = repeats.get(name) ?? 0;
+    repeats.set(name, repeat + 1);
+    const steps = name.replaceAll(']', '').split(/[.[]/, MOST_DEPTH + 1);
+    if (steps.length > MOST_DEPTH) throw TOO_DEEP;
+    const nested = steps.reduceRight<string | Branch>((inner, step) => [[step.trim() || `#${repeat}`, inner]], value);
+    root.push(...(nested as Branch));
+  }
+  return root;
+}
+
+/** Keys are compared without case, as several JSON libraries do. */
+const isStep = (key: string, step: string) =>
+  key === step || (key.length === step.length && key.toLowerCase() === step);
+
+/** The one value at `steps` (in lower case), wherever they lead. */
+export function valueAt(node: string | Branch, steps: readonly string[], depth = 0): string | undefined {
+  const step = steps[depth];
+  if (step === undefined) {
+    if (typeof node !== 'string') throw AMBIGUOUS;
+    return node;
+  }
+  let found: string | undefined;
+  if (typeof node === 'string') return found;
+  for (const entry of node) {
+    const value = step === '*' || isStep(entry[0], step) ? valueAt(entry[1], steps, depth + 1) : undefined;
+    if (value !== undefined) found = agree(found, value);
+  }
+  return found;
+}
+
+/** The values at `steps`, by the keys that each `*` stood for. */
+export function itemsAt(root: Branch, steps: readonly string[]): Map<string, string> {
+  const items = new Map<string, string>();
+  const visit = (node: string | Branch, depth: number, place: string) => {
+    const step = steps[depth];
+    // Where a list was expected, a shop may take a lone value for a list of one.
+    if (typeof node === 'string' ? step === '*' : step === undefined) throw AMBIGUOUS;
+    if (typeof node === 'string') {
+      if (step === undefined) items.set(place, agree(items.get(place), node));
+      return;
+    }
+    for (const [key, child] of node) {
+      if (step === '*') visit(child, depth + 1, `${place}[${key}]`);
+      else if (isStep(key, step as string)) visit(child, depth + 1, place);
+    }
+  };
+  visit(root, 0, '');
+  return items;
+}

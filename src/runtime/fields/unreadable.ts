@@ -1,0 +1,12 @@
+import { type Reason, refusal, Unreadable } from '../../sdk/index.js';
+
+/** Made once for each cause, since an error's stack costs more than a whole refusal. */
+export const unreadable = (reason: Reason, detail: string): Unreadable => new Unreadable(refusal(reason, { detail }));
+
+export const AMBIGUOUS = unreadable('ambiguous_request', 'A value is given twice, or is a list where one is expected.');
+
+/** The one value among repeats. Shops differ on which of two they take, so two different ones are refused. */
+export function agree(earlier: string | undefined, value: string): string {
+  if (earlier !== undefined && earlier !== value) throw AMBIGUOUS;
+  return value;
+}

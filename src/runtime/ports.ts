@@ -1,0 +1,46 @@
+import type { Headers, Outcome, ReadonlyHeaders, Refusal, Reply, Server } from '../sdk/index.js';
+import type { Request } from './request.js';
+
+// What the runtime needs of HTTP. src/http/ provides it.
+
+/** The way back to whoever asked. It gets one `send`, or `start` and `write`s up to one `end` or `abort`. */
+export interface Client {
+  send(reply: Reply): void;
+  start(status: number, headers: ReadonlyHeaders, length: number | undefined): void;
+  /** False asks for a pause, until the exchange hears `onClientDrained`. */
+  write(chunk: Buffer): boolean;
+  end(last: Buffer | undefined): void;
+  /** Cuts the connection, so that half an answer cannot pass for a whole one. */
+  abort(): void;
+}
+
+/** The way to the shop. */
+export interface Forwarder {
+  /** The receiver hears nothing before this returns. There is no call to a server that a plugin made up. */
+  forward(request: Request, server: Server | undefined, receiver: Receiver): Call | undefined;
+}
+
+export interface Call {
+  /** Some of the request may have been written. */
+  readonly sent: boolean;
+  resume(): void;
+  /** The receiver hears nothing more. */
+  cancel(): void;
+}
+
+export interface Failure {
+  readonly refusal: Refusal;
+  readonly fault: NonNullable<Outcome['fault']>;
+}
+
+/** Hears of one call. It ends with either `onComplete` or `onFailure`. */
+export interface Receiver {
+  onHead(status: number, headers: Headers, length: number | undefined): void;
+  /** False asks for a pause, until `Call.resume`. */
+  onData(chunk: Buffer): boolean;
+  onComplete(): void;
+  onFailure(failure: Failure): void;
+}
+
+export const isBodiless = (method: string, status: number): boolean =>
+  method === 'HEAD' || status === 204 || status === 304;
