@@ -1,0 +1,35 @@
+import type { Dispatcher } from '../runtime/dispatcher.js';
+import type { Exchange } from '../runtime/exchange.js';
+import type { Client } from '../runtime/ports.js';
+import { Request } from '../runtime/request.js';
+import type { Connection } from './connection.js';
+import { admittedHeaders } from './header-rules.js';
+import type { Senders } from './senders.js';
+
+export interface Parsed {
+  method: string;
+  target: string;
+  lines: string[];
+  body: Request['body'];
+}
+
+/** Where the two lanes meet: from here on, nothing can tell which one a request came by. */
+export class Entrance {
+  readonly dispatcher: Dispatcher;
+  /** The gateway is stopping, so each answer closes its connection. */
+  draining = false;
+  readonly #senders: Senders;
+
+  constructor(dispatcher: Dispatcher, senders: Senders) {
+    this.dispatcher = dispatcher;
+    this.#senders = senders;
+  }
+
+  /** The caller starts the exchange. */
+  admit({ method, target, lines, body }: Parsed, connection: Connection, client: Client): Exchange {
+    connection.enter('working');
+    const headers = admittedHeaders(lines, connection.peer.trusted);
+    const sender = this.#senders.sender(connection.peer, headers);
+    return this.dispatcher.exchange(new Request(method, target, headers, sender, body), client);
+  }
+}

@@ -1,0 +1,53 @@
+import type { Request } from '../runtime/request.js';
+import { isHopHeader } from '../sdk/headers.js';
+import { Headers } from '../sdk/index.js';
+
+// CGI shops read "_" in a name as "-", so both spellings are dropped.
+const OURS = /^sluice[-_]/i;
+const OURS_OR_FORWARDING = /^(?:sluice[-_]|x[-_]forwarded[-_]|forwarded$|x[-_]real[-_]ip$)/i;
+
+/** A name or an address, and a port. A slash here would change the URL that a shop builds from it. */
+export const HOST = /^(?:[\w.~-]+|\[[\da-fA-F:.]+\])(?::\d{0,5})?$/;
+
+/** A client's header lines, without what it has no right to say. */
+export function admittedHeaders(lines: string[], trusted: boolean): Headers {
+  const forbidden = trusted ? OURS : OURS_OR_FORWARDING;
+  const headers = Headers.parsed(lines);
+  for (let i = 0; i < lines.length; i += 2) {
+    const name = lines[i] as string;
+    // Most names are passed over by their first letter: s, x or f.
+    const first = name.charCodeAt(0) | 0x20;
+    if ((first === 0x73 || first === 0x78 || first === 0x66) && forbidden.test(name)) {
+      return headers.filter((other) => !forbidden.test(other));
+    }
+  }
+  return headers;
+}
+
+/** The names that a message's Connection header declares to be for this hop only. */
+export function connectionOptions(connection: readonly string[]): Set<string> {
+  return new Set(connection.flatMap((line) => line.split(',').map((name) => name.trim().toLowerCase())));
+}
+
+/** The header lines for the shop. */
+export function forwardedLines({ outgoing, headers, sender, body }: Request): string[] {
+  const lines = [...outgoing.filter((name) => name !== 'x-forwarded-for').lines];
+  lines.push('X-Forwarded-For', [...outgoing.all('x-forwarded-for'), sender.peer].join(', '));
+  if (outgoing.get('x-forwarded-proto') === undefined) lines.push('X-Forwarded-Proto', 'http');
+  const host = headers.get('host');
+  if (host && outgoing.get('x-forwarded-host') === undefined) lines.push('X-Forwarded-Host', host);
+  if (body?.length !== undefined) lines.push('Content-Length', String(body.length));
+  return lines;
+}
+
+/** The shop's header lines for the client, and the length that they declare. */
+export function relayedHeaders(raw: readonly Buffer[]): { headers: Headers; length: number | undefined } {
+  // undici's parser has refused CR, LF and NUL in a value, and a name that is no token.
+  const all = Headers.parsed(raw.map((bytes) => bytes.toString('latin1')));
+  const options = connectionOptions(all.all('connection'));
+  const length = all.get('content-length');
+  return {
+    headers: all.filter((name) => !isHopHeader(name) && !options.has(name)),
+    length: length === undefined ? undefined : Number(length),
+  };
+}

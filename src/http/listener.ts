@@ -1,0 +1,108 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import type { Config, Limits } from '../config/config.js';
+import type { Address } from '../config/schemas.js';
+import type { Dispatcher } from '../runtime/dispatcher.js';
+import type { Services } from '../runtime/routes.js';
+import { refusal } from '../sdk/index.js';
+import { Connection } from './connection.js';
+import { Entrance } from './entrance.js';
+import { FastLane } from './fast-lane.js';
+import { GeneralLane } from './general-lane.js';
+import { Senders } from './senders.js';
+import { partingBytes } from './wire.js';
+
+/** The kernel lowers this to its own limit, net.core.somaxconn. */
+const BACKLOG = 65_535;
+const DRAIN_SWEEP = 50;
+
+const TOO_MANY_CONNECTIONS = refusal('overloaded', { retryAfter: 1 });
+
+const ignore = () => {};
+
+/** One worker's share of the public port. */
+export class Listener {
+  readonly #server: Server;
+  readonly #entrance: Entrance;
+  readonly #senders: Senders;
+  readonly #generalLane: GeneralLane;
+  readonly #fastLane: boolean;
+  readonly #limits: Limits;
+  readonly #connections = new Set<Connection>();
+  /** Open connections on all workers. */
+  readonly #total: Int32Array;
+  #sweeper: NodeJS.Timeout | undefined;
+
+  constructor(config: Config, dispatcher: Dispatcher, { memory, metrics }: Services) {
+    this.#limits = config.limits;
+    this.#fastLane = config.fastLane;
+    this.#senders = new Senders(config.trustedProxies);
+    this.#entrance = new Entrance(dispatcher, this.#senders);
+    this.#generalLane = new GeneralLane(this.#entrance, !config.fastLane);
+    this.#total = new Int32Array(memory.block('connections', 4));
+    this.#server = createServer({ noDelay: true }, (socket) => this.#accept(socket));
+    metrics.gauge('sluice_connections', 'Open client connections.', {}, () => this.connections);
+  }
+
+  get connections(): number {
+    return this.#connections.size;
+  }
+
+  get address(): AddressInfo {
+    return this.#server.address() as AddressInfo;
+  }
+
+  /** For other threads to listen on. Node has no public way to ask for it. */
+  get descriptor(): number {
+    return (this.#server as Server & { _handle: { fd: number } })._handle.fd;
+  }
+
+  async listen(where: Address | { fd: number }): Promise<void> {
+    await once(this.#server.listen({ ...where, backlog: BACKLOG }, BACKLOG), 'listening');
+    this.#server.on('error', this.#entrance.dispatcher.onError);
+    this.#sweepEvery(Math.min(1000, this.#limits.request_time / 4, this.#limits.idle_time / 4));
+  }
+
+  /** Closes the port at once. Each open connection closes after its next answer, or as soon as it is quiet. */
+  stopAccepting(): void {
+    this.#entrance.draining = true;
+    this.#server.close();
+    this.#sweepEvery(DRAIN_SWEEP);
+  }
+
+  close(): void {
+    clearInterval(this.#sweeper);
+    for (const { socket } of this.#connections) socket.destroy();
+  }
+
+  #accept(socket: Socket): void {
+    socket.on('error', ignore);
+    const connection = new Connection(socket, this.#senders.peer(socket.remoteAddress ?? ''));
+    const others = Atomics.add(this.#total, 0, 1);
+    this.#connections.add(connection);
+    socket.on('close', () => {
+      Atomics.sub(this.#total, 0, 1);
+      this.#connections.delete(connection);
+    });
+
+    if (others >= this.#limits.connections) {
+      connection.close(partingBytes(this.#entrance.dispatcher.refuse(TOO_MANY_CONNECTIONS)));
+      // A refused connection lingers like any other, but only so many may.
+      if (others >= 2 * this.#limits.connections) socket.destroySoon();
+    } else if (this.#fastLane) {
+      new FastLane(connection, this.#entrance, this.#generalLane);
+    } else {
+      this.#generalLane.adopt(connection);
+    }
+  }
+
+  #sweepEvery(interval: number): void {
+    clearInterval(this.#sweeper);
+    // A late sweep adds only its interval, so that clients are not blamed for the time that we were busy.
+    this.#sweeper = setInterval(() => {
+      for (const connection of this.#connections) {
+        if (connection.isOverdue(interval, this.#limits, this.#entrance.draining)) connection.socket.destroy();
+      }
+    }, interval);
+  }
+}

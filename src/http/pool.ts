@@ -1,0 +1,74 @@
+import { buildConnector, Client } from 'undici';
+import type { UpstreamConfig } from '../config/config.js';
+import { sparingly } from '../runtime/log.js';
+import { Line, type Log, type Place, type Server } from '../sdk/index.js';
+
+const LARGEST_RESPONSE_HEAD = 64 * 1024;
+
+export interface Borrower {
+  /** The client is the borrower's alone until it gives it back. */
+  use(client: Client): void;
+  onTimeout(): void;
+}
+
+/** One worker's connections to one server. undici's own pool would bound neither its queue nor the wait in it. */
+export class Pool implements Server {
+  readonly origin: string;
+  readonly timeout: number;
+  readonly logFailure: (facts: object) => void;
+  readonly #config: UpstreamConfig;
+  readonly #connect: buildConnector.connector;
+  readonly #clients: Client[] = [];
+  /** The latest is used first, so that a quiet spell lets the other connections close. */
+  readonly #idle: Client[] = [];
+  readonly #line: Line<Borrower>;
+
+  constructor(origin: string, config: UpstreamConfig, log: Log) {
+    this.origin = origin;
+    this.timeout = config.timeout;
+    this.#config = config;
+    this.#line = new Line({ capacity: config.queue, patience: config.timeout }, (borrower) => borrower.onTimeout());
+    this.logFailure = sparingly((facts) => log.warn({ server: origin, ...facts }, 'upstream failed'));
+    const { servername, ...tls } = config.tls ?? {};
+    const connect = buildConnector({ ...tls, timeout: config.timeout, allowH2: false });
+    // The certificate must be the configured server's. Left alone, undici checks it against the client's Host header.
+    this.#connect = (options, callback) => connect({ ...options, servername }, callback);
+  }
+
+  /** Lends a client now, or gives a place in the line, unless that is full. */
+  borrow(borrower: Borrower): 'lent' | 'full' | Place<Borrower> {
+    const client = this.#idle.pop() ?? this.#newClient();
+    if (!client) return this.#line.join(borrower) ?? 'full';
+    borrower.use(client);
+    return 'lent';
+  }
+
+  leave(place: Place<Borrower>): void {
+    this.#line.leave(place);
+  }
+
+  giveBack(client: Client): void {
+    const next = this.#line.shift();
+    if (next) next.use(client);
+    else this.#idle.push(client);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#clients.map((client) => client.destroy()));
+  }
+
+  #newClient(): Client | undefined {
+    if (this.#clients.length >= this.#config.connections) return undefined;
+    const client = new Client(this.origin, {
+      connect: this.#connect,
+      keepAliveTimeout: this.#config.keep_alive,
+      keepAliveMaxTimeout: this.#config.keep_alive,
+      // The call's own timer also covers the line and the connecting.
+      headersTimeout: 0,
+      bodyTimeout: this.timeout,
+      maxHeaderSize: LARGEST_RESPONSE_HEAD,
+    });
+    this.#clients.push(client);
+    return client;
+  }
+}

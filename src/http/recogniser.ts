@@ -1,0 +1,172 @@
+import { HOST } from './header-rules.js';
+
+/** A request that is plainly valid, and whole. */
+export interface Message {
+  method: string;
+  target: string;
+  /** Name, value, name, value... */
+  lines: string[];
+  body: Buffer | undefined;
+  close: boolean;
+}
+
+export interface RecogniserLimits {
+  headSize: number;
+  bodySize: number;
+}
+
+const REQUEST_LINE = /^(?:GET|POST|HEAD|PUT|PATCH|DELETE|OPTIONS) \/[!-~]* HTTP\/1\.1\r\n/;
+const HEAD = new RegExp(`${REQUEST_LINE.source}(?:[\\w!#$%&'*+.^\`|~-]+:[\\t -~\\x80-\\xff]*\\r\\n)+$`);
+const NEVER_IN_A_HEAD = /[^\t\r\n -~\x80-\xff]|[^\r]\n|\r[^\n]/;
+const LENGTH = /^\d{1,7}$/;
+const END_OF_HEAD = Buffer.from('\r\n\r\n');
+const NOTHING = Buffer.alloc(0);
+
+/**
+ * Picks plainly valid HTTP/1.1 requests out of a connection's bytes. It judges nothing else: whatever it takes,
+ * node:http takes too, as the same request with the same end, and all the rest is left for node:http to decide.
+ */
+export class Recogniser {
+  readonly #limits: RecogniserLimits;
+  /** The unread bytes are `#bytes` from `#start` to `#end`. What lies beyond `#end` is room to grow. */
+  #bytes: Buffer = NOTHING;
+  #start = 0;
+  #end = 0;
+  /** How many unread bytes are known not to finish the head, so that none is searched twice. */
+  #searched = 0;
+  /** A head that is waiting for its body. */
+  #head: Head | undefined;
+
+  constructor(limits: RecogniserLimits) {
+    this.#limits = limits;
+  }
+
+  get unreadLength(): number {
+    return this.#end - this.#start;
+  }
+
+  get unread(): Buffer {
+    return this.#bytes.subarray(this.#start, this.#end);
+  }
+
+  push(chunk: Buffer): void {
+    if (this.#start === this.#end) {
+      this.#bytes = chunk;
+      this.#end = chunk.length;
+      this.#start = 0;
+      return;
+    }
+    if (this.#end + chunk.length > this.#bytes.length) {
+      const length = this.unreadLength;
+      this.#bytes = Buffer.concat([this.unread], 2 * length + chunk.length);
+      this.#end = length;
+      this.#start = 0;
+    }
+    this.#end += chunk.copy(this.#bytes, this.#end);
+  }
+
+  /** The next request; `'more'` if it is not all here yet; `'other'` if it is not for this lane. */
+  next(): Message | 'more' | 'other' {
+    const head = this.#head ?? this.#readHead();
+    if (typeof head === 'string') return head;
+    const end = this.#start + head.size + head.bodySize;
+    if (end > this.#end) {
+      this.#head = head;
+      return 'more';
+    }
+    if (head.bodySize > 0) head.body = this.#bytes.subarray(end - head.bodySize, end);
+    this.#head = undefined;
+    this.#searched = 0;
+    this.#start = end;
+    // An idle connection keeps no buffer.
+    if (end === this.#end) this.#bytes = NOTHING;
+    return head;
+  }
+
+  #readHead(): Head | 'more' | 'other' {
+    const start = this.#start;
+    if (start === this.#end) return 'more';
+    const from = start + Math.max(0, this.#searched - 3);
+    // The room beyond `#end` is zeroed, so nothing can be found there.
+    const found = this.#bytes.indexOf(END_OF_HEAD, from);
+    if (found < 0) return this.#mayBecomeHead(from) ? 'more' : 'other';
+    const size = found + 4 - start;
+    if (size > this.#limits.headSize) return 'other';
+    return parseHead(this.#bytes.toString('latin1', start, found + 2), size, this.#limits.bodySize) ?? 'other';
+  }
+
+  /** Gives up early on what can never be taken, so that its sender is not kept waiting for an answer. */
+  #mayBecomeHead(from: number): boolean {
+    const bytes = this.#bytes;
+    const fresh = bytes.toString('latin1', from, this.#end);
+    if (this.unreadLength > this.#limits.headSize || NEVER_IN_A_HEAD.test(fresh)) return false;
+    const lineEnd = fresh.includes('\n') ? bytes.indexOf(0x0a, this.#start) : -1;
+    this.#searched = this.unreadLength;
+    return lineEnd < from || REQUEST_LINE.test(bytes.toString('latin1', this.#start, lineEnd + 1));
+  }
+}
+
+interface Head extends Message {
+  size: number;
+  bodySize: number;
+}
+
+const isBlank = (code: number) => code === 0x20 || code === 0x09;
+
+/** `text` ends with its last header line's CRLF. */
+function parseHead(text: string, size: number, mostBody: number): Head | undefined {
+  if (!HEAD.test(text)) return undefined;
+  const methodEnd = text.indexOf(' ');
+  const targetEnd = text.indexOf(' ', methodEnd + 1);
+  const lines: string[] = [];
+  let hosts = 0;
+  let bodySize: number | undefined;
+  let connection: string | undefined;
+
+  for (let at = targetEnd + ' HTTP/1.1\r\n'.length; at < text.length; ) {
+    const colon = text.indexOf(':', at);
+    const lineEnd = text.indexOf('\r', colon);
+    let from = colon + 1;
+    let to = lineEnd;
+    while (isBlank(text.charCodeAt(from))) from++;
+    while (to > from && isBlank(text.charCodeAt(to - 1))) to--;
+    const name = text.slice(at, colon);
+    const value = text.slice(from, to);
+    lines.push(name, value);
+    at = lineEnd + 2;
+
+    if (!mayMatter(name)) continue;
+    // llhttp is strict about tabs and padding in the headers that frame a message.
+    const padded = to < lineEnd || from > colon + 2 || text.charCodeAt(colon + 1) === 0x09;
+    switch (name.toLowerCase()) {
+      case 'host':
+        if (++hosts > 1 || !HOST.test(value)) return undefined;
+        break;
+      case 'content-length':
+        if (bodySize !== undefined || padded || !LENGTH.test(value)) return undefined;
+        bodySize = Number(value);
+        break;
+      case 'connection':
+        if (connection !== undefined || padded) return undefined;
+        connection = value.toLowerCase();
+        if (connection !== 'keep-alive' && connection !== 'close') return undefined;
+        break;
+      case 'transfer-encoding':
+      case 'expect':
+      case 'upgrade':
+      case 'proxy-connection':
+        return undefined;
+    }
+  }
+  bodySize ??= 0;
+  if (hosts === 0 || bodySize > mostBody) return undefined;
+  const method = text.slice(0, methodEnd);
+  const target = text.slice(methodEnd + 1, targetEnd);
+  return { method, target, lines, body: undefined, close: connection === 'close', size, bodySize };
+}
+
+/** By its first letter, could this be one of the names above? It spares lower-casing most of a browser's headers. */
+function mayMatter(name: string): boolean {
+  const first = name.charCodeAt(0) | 0x20;
+  return first === 0x63 || first === 0x68 || first === 0x74 || first === 0x65 || first === 0x75 || first === 0x70;
+}

@@ -1,0 +1,140 @@
+import { PassThrough } from 'node:stream';
+import type { Client, Dispatcher } from 'undici';
+import { type Call, type Failure, isBodiless, type Receiver } from '../runtime/ports.js';
+import type { BodyStream, Request } from '../runtime/request.js';
+import { type Place, refusal } from '../sdk/index.js';
+import { forwardedLines, relayedHeaders } from './header-rules.js';
+import type { Borrower, Pool } from './pool.js';
+
+const FAILED: Failure = { refusal: refusal('upstream_failed'), fault: 'upstream' };
+const TIMED_OUT: Failure = { refusal: refusal('upstream_timeout'), fault: 'upstream' };
+const LINE_FULL: Failure = { refusal: refusal('overloaded', { retryAfter: 1 }), fault: 'gateway' };
+const BODY_BROKE_OFF: Failure = { refusal: refusal('bad_request'), fault: 'client' };
+
+const CANCELLED = new Error('the call was cancelled');
+const WOULD_RESEND = new Error('the connection was lost after the request was written');
+
+/** One request to one server. It is written at most once. */
+export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler {
+  sent = false;
+  readonly #pool: Pool;
+  readonly #request: Request;
+  readonly #timer: NodeJS.Timeout;
+  /** Undefined once the call has ended for the receiver. undici may still have something to say. */
+  #receiver: Receiver | undefined;
+  #place: Place<Borrower> | undefined;
+  #client: Client | undefined;
+  #controller: Dispatcher.DispatchController | undefined;
+  #upload: PassThrough | undefined;
+  #answered = false;
+
+  constructor(pool: Pool, request: Request, receiver: Receiver) {
+    this.#pool = pool;
+    this.#request = request;
+    this.#receiver = receiver;
+    this.#timer = setTimeout(() => this.onTimeout(), pool.timeout);
+    const place = pool.borrow(this);
+    if (place === 'full') queueMicrotask(() => this.#fail(LINE_FULL));
+    else if (place !== 'lent') this.#place = place;
+  }
+
+  resume(): void {
+    if (this.#receiver) this.#controller?.resume();
+  }
+
+  cancel(): void {
+    this.#end();
+    if (this.#place) this.#pool.leave(this.#place);
+    if (this.#client) this.#controller?.abort(CANCELLED);
+  }
+
+  use(client: Client): void {
+    const { method, target, body } = this.#request;
+    this.#client = client;
+    const options = {
+      method,
+      path: target,
+      headers: forwardedLines(this.#request),
+      body: body === undefined || Buffer.isBuffer(body) ? body : this.#startUpload(body),
+      // Keeps the connection after a HEAD.
+      reset: false,
+      // A value that never changes, or undici would reconnect for each Host. The pool chooses the real one.
+      servername: 'upstream',
+    };
+    client.dispatch(options, this);
+  }
+
+  onTimeout(): void {
+    // While we wait for the client's bytes, the shop is not late: the connection's deadline is in charge.
+    const upload = this.#upload;
+    if (this.sent && upload?.writable && !upload.writableNeedDrain) this.#timer.refresh();
+    else this.#fail(TIMED_OUT, 'no answer in time');
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller;
+    if (!this.#receiver) controller.abort(CANCELLED);
+    else if (this.sent) controller.abort(WOULD_RESEND);
+    else this.sent = true;
+  }
+
+  onResponseStart(controller: Dispatcher.DispatchController, status: number): void {
+    if (status < 200) return;
+    this.#answered = true;
+    clearTimeout(this.#timer);
+    const { headers, length } = relayedHeaders(controller.rawHeaders as Buffer[]);
+    this.#receiver?.onHead(status, headers, length);
+    // Such an answer is complete, even if undici goes on to miss the body that its Content-Length speaks of.
+    if (isBodiless(this.#request.method, status)) {
+      this.#end()?.onComplete();
+      if (status === 204 && length) this.cancel();
+    }
+  }
+
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    if (this.#receiver?.onData(chunk) === false) controller.pause();
+  }
+
+  onResponseEnd(): void {
+    this.#giveBack();
+    this.#end()?.onComplete();
+  }
+
+  onResponseError(_controller: unknown, error: NodeJS.ErrnoException): void {
+    this.#giveBack();
+    const late = error.code === 'UND_ERR_BODY_TIMEOUT' || error.code === 'UND_ERR_CONNECT_TIMEOUT';
+    // undici reports a request that it cannot write before dispatch() returns.
+    queueMicrotask(() => this.#fail(late ? TIMED_OUT : FAILED, error.message || error.code));
+  }
+
+  /** undici destroys a body that it is done with, which must not take the client's connection along. */
+  #startUpload(body: BodyStream): PassThrough {
+    const source = body.open();
+    this.#upload = new PassThrough();
+    source.on('data', () => this.#answered || !this.#receiver || this.#timer.refresh());
+    source.on('close', () => source.readableEnded || this.#fail(BODY_BROKE_OFF));
+    return source.pipe(this.#upload);
+  }
+
+  #fail(failure: Failure, cause?: string): void {
+    const receiver = this.#receiver;
+    if (!receiver) return;
+    this.cancel();
+    if (cause) this.#pool.logFailure({ cause });
+    receiver.onFailure(failure);
+  }
+
+  #end(): Receiver | undefined {
+    const receiver = this.#receiver;
+    this.#receiver = undefined;
+    clearTimeout(this.#timer);
+    return receiver;
+  }
+
+  #giveBack(): void {
+    const client = this.#client;
+    this.#client = undefined;
+    // Not from inside undici's callback, where the client has yet to finish with this request.
+    if (client) queueMicrotask(() => this.#pool.giveBack(client));
+  }
+}
