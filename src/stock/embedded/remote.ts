@@ -1,0 +1,76 @@
+import type { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
+import { NAME } from '../../config/schemas.js';
+import { within } from '../deadline.js';
+import {
+  type Command,
+  type Page,
+  type PageQuery,
+  type Result,
+  type Snapshot,
+  StockError,
+  type Store,
+} from '../model.js';
+
+// While a gateway has custody of the embedded ledger, commands reach it through the lock: one JSON line each way.
+// Whoever may write to that socket may write to the journal beside it, so there is nothing more to check.
+
+const ANSWER_TIME = 30_000;
+
+type Question = { ask: 'apply'; command: Command } | { ask: 'page'; query: PageQuery } | { ask: 'snapshot' };
+
+export async function serveVisitor(socket: Socket, store: Store): Promise<void> {
+  for await (const line of createInterface({ input: socket })) {
+    const answer = await answerTo(line, store).then(
+      (value) => ({ value }),
+      (error: Error) => ({ error: error.message }),
+    );
+    socket.write(`${JSON.stringify(answer)}\n`);
+  }
+}
+
+async function answerTo(line: string, store: Store): Promise<unknown> {
+  const question: Question & { sale: string } = JSON.parse(line);
+  if (!NAME.test(question.sale)) throw new Error('that is no name of a sale');
+  if (question.ask === 'apply') return store.apply(question.sale, question.command);
+  return question.ask === 'page' ? store.page(question.sale, question.query) : store.snapshot(question.sale);
+}
+
+/** The embedded ledger of another process. Answers come in the order of the questions. */
+export class RemoteStore implements Store {
+  readonly #socket: Socket;
+  readonly #answers: AsyncIterator<string>;
+
+  constructor(socket: Socket) {
+    this.#socket = socket;
+    this.#answers = createInterface({ input: socket })[Symbol.asyncIterator]();
+  }
+
+  apply(sale: string, command: Command): Promise<Result> {
+    return this.#ask(sale, { ask: 'apply', command });
+  }
+
+  page(sale: string, query: PageQuery): Promise<Page> {
+    return this.#ask(sale, { ask: 'page', query });
+  }
+
+  snapshot(sale: string): Promise<Snapshot> {
+    return this.#ask(sale, { ask: 'snapshot' });
+  }
+
+  /** Only commands use this store, and they follow no sale. */
+  watch(): void {}
+
+  async close(): Promise<void> {
+    this.#socket.destroy();
+  }
+
+  async #ask<T>(sale: string, question: Question): Promise<T> {
+    this.#socket.write(`${JSON.stringify({ sale, ...question })}\n`);
+    const line = await within(ANSWER_TIME, this.#answers.next());
+    if (line.done) throw new StockError('the process that keeps the ledger has stopped; try again');
+    const { value, error } = JSON.parse(line.value);
+    if (error !== undefined) throw new StockError(error);
+    return value;
+  }
+}

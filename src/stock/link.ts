@@ -1,0 +1,194 @@
+import type { SaleConfig } from '../config/config.js';
+import type { Clock, Counter, Log, Metrics } from '../sdk/index.js';
+import { within } from './deadline.js';
+import type { Command, Result, Status, Store } from './model.js';
+import { View } from './view.js';
+
+/** Leaves room to answer a buyer within a second. */
+export const CALL_TIME = 800;
+
+const POLL = 1000;
+const POLL_WHILE_AWAY = 250;
+const SOONEST_POLL = 20;
+const SETTLED_AT_ONCE = 100;
+
+export interface Surroundings {
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly metrics: Metrics;
+}
+
+const FROZEN_BECAUSE = {
+  lost: (name: string) => `the store has lost or rolled back this sale; run: sluice sale recover ${name}`,
+  recovering: (name: string) => `a recovery has begun; if it does not finish, run: sluice sale recover ${name}`,
+  unknown: (name: string) =>
+    `starts_at has passed, and the store has never heard of this sale; if it is new, run: sluice sale open ${name}` +
+    `; if it has sold anything, run: sluice sale recover ${name}`,
+};
+
+/** One worker's tie to one sale in the store: it keeps the view fresh, and sees every settlement through. */
+export class Link {
+  readonly view: View;
+  readonly #config: SaleConfig;
+  readonly #log: Log;
+  readonly #metrics: Metrics;
+  readonly #onChange: () => void;
+  readonly #calls = new Map<string, Counter>();
+  /** Settlements that the store has yet to take. No claim is granted meanwhile, so they cannot pile up. */
+  readonly #owed = new Set<Command>();
+  #store: Store | undefined;
+  #opened = false;
+  #complained = false;
+  #timer: NodeJS.Timeout | undefined;
+  #pollAt = Infinity;
+  #polling = false;
+
+  constructor(config: SaleConfig, { clock, log, metrics }: Surroundings, onChange: () => void) {
+    this.view = new View(config, clock);
+    this.#config = config;
+    this.#log = log;
+    this.#metrics = metrics;
+    this.#onChange = onChange;
+  }
+
+  get owed(): number {
+    return this.#owed.size;
+  }
+
+  get store(): Store {
+    if (!this.#store) throw new Error('the ledger is not open');
+    return this.#store;
+  }
+
+  /** Resolves after the first try, whether or not the store was there. */
+  async open(store: Store): Promise<void> {
+    this.#store = store;
+    store.watch(this.#config.name, (status) => this.#onNews(status));
+    await this.#poll();
+  }
+
+  close(): void {
+    this.#store = undefined;
+    clearTimeout(this.#timer);
+    for (const command of this.#owed) {
+      this.#log.error(
+        { sale: this.#config.name, ...command },
+        'stopping with a settlement that the store did not take',
+      );
+    }
+  }
+
+  /** Undefined if the store did not answer, in which case the command may or may not have run. */
+  async call(command: Command): Promise<Result | undefined> {
+    const { view } = this;
+    const before = view.status;
+    this.#count(command.op);
+    try {
+      const result = await within(CALL_TIME, this.store.apply(this.#config.name, command));
+      const { status } = result;
+      // Only news that came in during the call can be fresher than its result.
+      const stale = view.status !== before && view.status && !status.frozen && follows(view.status, status);
+      if (!stale) this.#adopt(status);
+      return result;
+    } catch (error) {
+      this.#lose(error);
+      return undefined;
+    }
+  }
+
+  /** Tries now, and again after each poll until the store has taken it. */
+  async settle(command: Command): Promise<void> {
+    const result = this.view.outage ? undefined : await this.call(command);
+    if (!result || result.code === 'sale_frozen') {
+      this.#owed.add(command);
+      return;
+    }
+    this.#owed.delete(command);
+    if (command.op === 'confirm' && result.code !== 'ok') {
+      const facts = { sale: this.#config.name, claim: command.id, because: result.code };
+      this.#log.error(facts, 'the shop has sold a claim that has no unit; refund it');
+    }
+  }
+
+  async #poll(): Promise<void> {
+    this.#polling = true;
+    this.#pollAt = Infinity;
+    const { name, stock, starts_at } = this.#config;
+    const result = await this.call(this.#opened ? { op: 'status' } : { op: 'open', stock, starts_at });
+    if (result) {
+      if (this.#complained) this.#log.info({ sale: name }, 'the store is back');
+      this.#complained = false;
+      this.view.reachable = true;
+      if (!this.#opened && result.code === 'ok') this.#onOpened(result.status);
+      await this.#payDebts();
+      this.#onChange();
+    }
+    this.#polling = false;
+    const askedFor = this.#pollAt - performance.now();
+    this.#pollAt = Infinity;
+    this.#pollIn(Math.min(askedFor, this.view.reachable ? POLL : POLL_WHILE_AWAY));
+  }
+
+  #onOpened(status: Status): void {
+    this.#opened = true;
+    const { name, stock } = this.#config;
+    if (status.stock === stock || status.archived) return;
+    const message = `the ledger's stock stands, not the file's; to change it, run: sluice sale restock ${name} ${stock}`;
+    this.#log.warn({ sale: name, ledger: status.stock, file: stock }, message);
+  }
+
+  async #payDebts(): Promise<void> {
+    const owed = [...this.#owed];
+    for (let from = 0; from < owed.length && !this.view.outage; from += SETTLED_AT_ONCE) {
+      await Promise.all(owed.slice(from, from + SETTLED_AT_ONCE).map((command) => this.settle(command)));
+    }
+  }
+
+  /** Polls no later than this. */
+  #pollIn(milliseconds: number): void {
+    const delay = Math.max(SOONEST_POLL, milliseconds);
+    if (!this.#store || performance.now() + delay >= this.#pollAt) return;
+    this.#pollAt = performance.now() + delay;
+    clearTimeout(this.#timer);
+    if (!this.#polling) this.#timer = setTimeout(() => this.#poll(), delay);
+  }
+
+  /** News that simply follows what we know is taken as it is. Anything else is a reason to ask. */
+  #onNews(status: Status | undefined): void {
+    const known = this.view.status;
+    const plain = status && known && !status.frozen && !known.frozen && status.generation === known.generation;
+    if (!plain || status.terms_seq > known.terms_seq) this.#pollIn(0);
+    if (plain && follows(status, known)) this.#adopt(status);
+  }
+
+  #adopt(status: Status): void {
+    const { name } = this.#config;
+    const wasFrozen = this.view.status?.frozen;
+    if (status.frozen && !wasFrozen) this.#log.error({ sale: name }, `frozen: ${FROZEN_BECAUSE[status.frozen](name)}`);
+    if (wasFrozen && !status.frozen) this.#log.info({ sale: name }, 'the sale is no longer frozen');
+    this.view.adopt(status);
+    if (status.next_due !== undefined && !status.frozen) this.#pollIn(Math.min(POLL, status.next_due - status.now));
+    this.#onChange();
+  }
+
+  #lose(error: unknown): void {
+    const cause = error instanceof Error ? error.message : String(error);
+    if (!this.#complained && this.#store)
+      this.#log.error({ sale: this.#config.name, cause }, 'the store is unavailable');
+    this.#complained = true;
+    this.view.reachable = false;
+    this.#pollIn(POLL_WHILE_AWAY);
+    this.#onChange();
+  }
+
+  #count(op: string): void {
+    const labels = { sale: this.#config.name, op };
+    const counter = this.#calls.get(op) ?? this.#metrics.counter('sluice_store_calls_total', CALLS_HELP, labels);
+    this.#calls.set(op, counter);
+    counter.add(1);
+  }
+}
+
+const CALLS_HELP = 'Calls to the store, by the step that they ask for.';
+
+const follows = (a: Status, b: Status) => a.generation === b.generation && a.seq > b.seq;

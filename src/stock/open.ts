@@ -1,0 +1,44 @@
+import type { Config } from '../config/config.js';
+import type { Clock, Log } from '../sdk/index.js';
+import { openEmbedded } from './embedded/open.js';
+import { EmbeddedStore } from './embedded/store.js';
+import { StockError, type Store } from './model.js';
+import { RedisStore } from './redis/store.js';
+import { prepareStateDir } from './state-dir.js';
+
+async function started<S extends Store>(store: S, start: () => Promise<unknown>): Promise<S> {
+  try {
+    await start();
+    return store;
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
+
+/** The store of a worker that takes part in the config's sales. Redis may be away. */
+export async function openGatewayStore(
+  config: Config,
+  options: { lead: boolean; clock: Clock; log: Log },
+): Promise<Store> {
+  const { redis, stateDir, listen } = config;
+  const { lead, clock, log } = options;
+  const sales = config.sales.map(({ name }) => name);
+  if (redis) {
+    const gateway = { name: prepareStateDir(stateDir), address: `${listen.host}:${listen.port}` };
+    const store = new RedisStore({ config: redis, stateDir, log, gateway, lead });
+    return started(store, () => store.start(sales));
+  }
+  const store = await openEmbedded(stateDir, clock, log);
+  return started(store, async () => {
+    if (store instanceof EmbeddedStore) return Promise.all(sales.map((sale) => store.load(sale)));
+    throw new StockError(`another process has the embedded ledger in ${stateDir}; for several gateways, set "redis"`);
+  });
+}
+
+/** The store for a command, which takes no part in the sales. It must be there. */
+export async function openOperatorStore({ redis, stateDir }: Config, log: Log): Promise<Store> {
+  if (!redis) return openEmbedded(stateDir, Date, log);
+  const store = new RedisStore({ config: redis, stateDir, log });
+  return started(store, () => store.start([]));
+}

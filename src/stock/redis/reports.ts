@@ -1,0 +1,45 @@
+import { randomUUID } from 'node:crypto';
+import { StockError } from '../model.js';
+import { Evidence } from './evidence.js';
+import type { Scripts } from './scripts.js';
+
+// Gateways hand their journals to a recovery through one hash in Redis, the only thing that all of them can reach.
+// A report is its parts, under INQUIRY:REPORT:NUMBER, and last of all its cover, under INQUIRY:REPORT:cover.
+
+interface Cover {
+  parts: number;
+  heard: string[];
+}
+
+export async function sendReport(scripts: Scripts, sale: string, inquiry: string, folder: string): Promise<void> {
+  const evidence = new Evidence();
+  await evidence.addJournal(folder);
+  const parts = evidence.parts();
+  const cover: Cover = { parts: parts.length, heard: [...evidence.heard] };
+  const report = `${inquiry}:${randomUUID()}`;
+  for (const [name, value] of [...parts.entries(), ['cover', cover]]) {
+    await scripts.redis.hset(scripts.key(sale, 'reports'), `${report}:${name}`, JSON.stringify(value));
+  }
+}
+
+/** Moves the reports that are complete into `evidence`. */
+export async function collectReports(
+  scripts: Scripts,
+  sale: string,
+  inquiry: string,
+  evidence: Evidence,
+): Promise<void> {
+  const key = scripts.key(sale, 'reports');
+  const take = async (field: string) => {
+    const text = await scripts.redis.hget(key, field);
+    if (text === null) throw new StockError("a gateway's report was lost on its way; run the command again");
+    await scripts.redis.hdel(key, field);
+    return JSON.parse(text);
+  };
+  for (const field of await scripts.redis.hkeys(key)) {
+    if (!field.startsWith(`${inquiry}:`) || !field.endsWith(':cover')) continue;
+    const cover: Cover = await take(field);
+    for (let number = 0; number < cover.parts; number++) evidence.add(await take(field.replace(/cover$/, `${number}`)));
+    for (const name of cover.heard) evidence.heard.add(name);
+  }
+}

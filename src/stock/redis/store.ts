@@ -1,0 +1,179 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { RedisConfig } from '../../config/config.js';
+import type { Clock, Log } from '../../sdk/index.js';
+import { Journal } from '../journal.js';
+import {
+  type Command,
+  type Page,
+  type PageQuery,
+  type Result,
+  type Snapshot,
+  type Status,
+  StockError,
+  type Store,
+} from '../model.js';
+import { journalFolder } from '../state-dir.js';
+import { type Connection, connect } from './connect.js';
+import { vet } from './preflight.js';
+import { readPage, readSnapshot } from './reading.js';
+import { Replication } from './replication.js';
+import { sendReport } from './reports.js';
+import { Scripts } from './scripts.js';
+import { Subscriber } from './subscriber.js';
+import { Witness } from './witness.js';
+
+/** How long a start waits for Redis before going on without it. */
+const FIRST_CONNECT = 2000;
+
+/** Losing one of these in a failover could sell a unit twice. */
+const NEED_REPLICAS = new Set(['claim', 'pay', 'confirm']);
+
+const WRONG_CREDENTIALS = /^(?:WRONGPASS|NOAUTH)/;
+
+export interface RedisStoreOptions {
+  config: RedisConfig;
+  stateDir: string;
+  log: Log;
+  /** Left out by commands, which take no part in a sale and keep no journal. */
+  gateway?: { name: string; address: string };
+  /** One worker speaks for the whole gateway. */
+  lead?: boolean;
+  /** Replaces Redis's own clock, for tests. */
+  clock?: Clock;
+}
+
+/** The ledger that gateways share. */
+export class RedisStore implements Store {
+  readonly scripts: Scripts;
+  readonly #options: RedisStoreOptions;
+  readonly #redis: Connection;
+  readonly #fences: Connection | undefined;
+  readonly #witnesses = new Map<string, Promise<Witness>>();
+  readonly #replications = new Map<string, Replication>();
+  readonly #answered = new Map<string, string>();
+  readonly #warned = new Set<string>();
+  #subscriber: Subscriber | undefined;
+  #vetted: Promise<void> | undefined;
+  #connectionError: Error | undefined;
+
+  constructor(options: RedisStoreOptions) {
+    const { config, gateway } = options;
+    this.#options = options;
+    this.#redis = connect(config);
+    this.#fences = gateway && config.min_replicas > 0 ? connect(config).on('error', () => {}) : undefined;
+    this.scripts = new Scripts(this.#redis, config);
+    this.#redis.on('error', (error: Error & { lastNodeError?: Error }) => {
+      this.#connectionError = error.lastNodeError ?? error;
+    });
+    // After a failover this is another server, with settings of its own.
+    for (const event of ['ready', '+node']) {
+      this.#redis.on(event, () => {
+        this.#vetted = undefined;
+      });
+    }
+  }
+
+  /** Reads the journals and waits a little for Redis. It rejects only for what waiting would not cure. */
+  async start(sales: readonly string[]): Promise<void> {
+    const waits = [this.#redis, this.#fences].map((connection) => connection && once(connection, 'ready'));
+    await Promise.race([Promise.allSettled(waits), sleep(FIRST_CONNECT, undefined, { ref: false })]);
+    await Promise.all(sales.map((sale) => this.#witness(sale)));
+    await this.#usable().catch((error: Error) => {
+      if (error instanceof StockError || !this.#options.gateway) throw error;
+    });
+  }
+
+  async apply(sale: string, command: Command): Promise<Result> {
+    const { gateway, clock } = this.#options;
+    const [witness] = await Promise.all([this.#witness(sale), this.#usable()]);
+    const { seen, termsSeq } = witness;
+    const extras = {
+      seen,
+      terms_seq: termsSeq,
+      now: clock?.now(),
+      gateway: command.op === 'open' ? gateway : undefined,
+    };
+    const result = await this.scripts.run(sale, { ...command, ...extras });
+    const { code, status, claims } = result;
+    this.#answerInquiry(sale, status.inquiry);
+    const replicated = code === 'ok' && NEED_REPLICAS.has(command.op) && this.#replication(sale)?.secure(status);
+    await Promise.all([witness.record(command.op, seen, result), replicated]);
+    return { code, status, claims };
+  }
+
+  page(sale: string, query: PageQuery): Promise<Page> {
+    return readPage(this.scripts, sale, query);
+  }
+
+  snapshot(sale: string): Promise<Snapshot> {
+    return readSnapshot(this.scripts, sale, async () => (await this.apply(sale, { op: 'status' })).status);
+  }
+
+  watch(sale: string, listener: (status: Status | undefined) => void): void {
+    this.#subscriber ??= new Subscriber(connect(this.#options.config), this.#log);
+    this.#subscriber.listen(this.scripts.channel(sale), async (status) => {
+      listener(status && (await this.#witness(sale)).hear(status) ? status : undefined);
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#redis.disconnect();
+    this.#fences?.disconnect();
+    this.#subscriber?.close();
+    for (const witness of await Promise.allSettled(this.#witnesses.values())) {
+      if (witness.status === 'fulfilled') await witness.value.close();
+    }
+  }
+
+  /** Warns once of each thing, and from one worker. */
+  readonly #log: Pick<Log, 'warn'> = {
+    warn: (facts, message) => {
+      if (this.#options.lead && !this.#warned.has(message)) this.#options.log.warn(facts, message);
+      this.#warned.add(message);
+    },
+  };
+
+  async #usable(): Promise<void> {
+    if (this.#redis.status !== 'ready') {
+      const cause = this.#connectionError?.message ?? 'no connection yet';
+      if (WRONG_CREDENTIALS.test(cause)) throw new StockError(`Redis refuses the user name or password: ${cause}`);
+      throw new Error(`cannot reach Redis: ${cause}`);
+    }
+    // Commands must be able to inspect and mend a ledger wherever it is.
+    if (!this.#options.gateway) return;
+    this.#vetted ??= vet(this.#redis, this.#log).catch((error) => {
+      this.#vetted = undefined;
+      throw error;
+    });
+    await this.#vetted;
+  }
+
+  #witness(sale: string): Promise<Witness> {
+    let witness = this.#witnesses.get(sale);
+    if (!witness) {
+      const { stateDir, gateway } = this.#options;
+      const folder = journalFolder(stateDir, sale);
+      witness = Witness.recall(folder, gateway && new Journal(folder, { sale, gateway: gateway.name, store: 'redis' }));
+      this.#witnesses.set(sale, witness);
+    }
+    return witness;
+  }
+
+  #replication(sale: string): Replication | undefined {
+    if (this.#fences && !this.#replications.has(sale)) {
+      const keys = { events: this.scripts.key(sale, 'events'), fence: this.scripts.key(sale, 'fence') };
+      this.#replications.set(sale, new Replication(this.#fences, keys, this.#options.config.min_replicas));
+    }
+    return this.#replications.get(sale);
+  }
+
+  #answerInquiry(sale: string, inquiry: string | undefined): void {
+    const { lead, stateDir, log } = this.#options;
+    if (!lead || inquiry === undefined || this.#answered.get(sale) === inquiry) return;
+    this.#answered.set(sale, inquiry);
+    sendReport(this.scripts, sale, inquiry, journalFolder(stateDir, sale)).catch((error: Error) => {
+      log.error({ sale, cause: error.message }, 'cannot hand the journal to the recovery');
+    });
+  }
+}

@@ -1,0 +1,79 @@
+import { type Entry, type Journal, journalFiles, readJournal } from '../journal.js';
+import { type Mark, markOf, type Status, termsOf } from '../model.js';
+import type { ScriptResult } from './scripts.js';
+
+/** Steps that only give units back. If one is missing from the journal, a recovery errs on the safe side. */
+const MAY_GO_UNRECORDED = new Set(['undo', 'unpay', 'doubt', 'renew', 'status']);
+
+const MOST_MARKS = 256;
+
+export const compareMarks = (a: Mark, b: Mark): number => a.generation - b.generation || a.seq - b.seq;
+
+/** What one worker has seen of one sale on Redis: it shows up a store that has forgotten, and can rebuild it. */
+export class Witness {
+  /** The terms that are in the journal. */
+  termsSeq = -1;
+  readonly #journal: Journal | undefined;
+  /** Each reply proves that the store knew these, and replaces them with its own latest event. */
+  #marks: Mark[];
+  /** The latest event heard of by pub/sub. It proves nothing about earlier ones, so it stands beside them. */
+  #heard: Mark | undefined;
+
+  /** Without a journal it only checks, as commands do. */
+  static async recall(folder: string, journal: Journal | undefined): Promise<Witness> {
+    const marks: Mark[] = [];
+    for (const file of journalFiles(folder)) {
+      let last: Mark | undefined;
+      await readJournal(file, ({ mark }) => {
+        last = mark;
+      });
+      if (last) marks.push(last);
+    }
+    return new Witness(marks.sort(compareMarks).slice(-MOST_MARKS), journal);
+  }
+
+  private constructor(marks: Mark[], journal: Journal | undefined) {
+    this.#marks = marks;
+    this.#journal = journal;
+  }
+
+  get seen(): readonly Mark[] {
+    return this.#heard ? [...this.#marks, this.#heard] : this.#marks;
+  }
+
+  /** Returns false if the news goes back on earlier news, as it does after a rollback. */
+  hear(status: Status): boolean {
+    if (status.frozen) return true;
+    if (this.#heard && compareMarks(status, this.#heard) <= 0) return false;
+    this.#heard = markOf(status);
+    return true;
+  }
+
+  /** Takes in the reply to a call that carried `seen`. It is in the journal by the time this resolves. */
+  async record(op: string, seen: readonly Mark[], { status, claims, gateways }: ScriptResult): Promise<void> {
+    if (status.frozen || status.seq === 0) return;
+    const mark = markOf(status);
+    if (this.#marks.every((known) => compareMarks(known, mark) <= 0)) this.#marks = [mark];
+    if (this.#heard && seen.includes(this.#heard)) this.#heard = undefined;
+
+    const newTerms = status.terms_seq !== this.termsSeq;
+    if (!this.#journal || (claims.length === 0 && !newTerms)) return;
+    const entry: Entry = { op, at: status.now, mark, ...(newTerms && { terms: termsOf(status), gateways }), claims };
+    try {
+      if (status.archived === 'purged') {
+        this.termsSeq = status.terms_seq;
+        await this.#journal.replaceAllWith(entry);
+        return;
+      }
+      this.#journal.append(entry);
+      this.termsSeq = status.terms_seq;
+      await this.#journal.sync();
+    } catch (error) {
+      if (!MAY_GO_UNRECORDED.has(op)) throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#journal?.close();
+  }
+}
