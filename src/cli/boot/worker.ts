@@ -1,0 +1,89 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Config, readConfig } from '../../config/config.js';
+import { ConfigError, type Problem } from '../../config/problems.js';
+import type { Source } from '../../config/source.js';
+import { Listener } from '../../http/listener.js';
+import { Upstreams } from '../../http/upstreams.js';
+import { Dispatcher } from '../../runtime/dispatcher.js';
+import { createLog } from '../../runtime/log.js';
+import { Meters } from '../../runtime/meters.js';
+import { loadPlugins } from '../../runtime/plugins.js';
+import type { Services } from '../../runtime/routes.js';
+import { SharedMemory } from '../../runtime/shared-memory.js';
+import type { Clock, Log } from '../../sdk/index.js';
+import { LiveLedger } from '../../stock/ledger.js';
+import { openGatewayStore } from '../../stock/open.js';
+
+/** After the drain, settlements get this long to reach the store. */
+const SETTLE_TIME = 5000;
+
+export interface WorkerOptions {
+  memory?: SharedMemory;
+  clock?: Clock;
+  log?: Log;
+}
+
+/** All that serves requests on one thread. */
+export class Worker {
+  readonly config: Config;
+  readonly log: Log;
+  readonly memory: SharedMemory;
+  readonly meters = new Meters();
+  readonly ledger: LiveLedger;
+  readonly listener: Listener;
+  readonly #clock: Clock;
+  readonly #upstreams: Upstreams;
+  readonly #dispatcher: Dispatcher;
+
+  /** Builds everything and touches nothing, which is all that `sluice check` does. */
+  static async build(source: Source, options: WorkerOptions = {}): Promise<Worker> {
+    const problems: Problem[] = [];
+    const config = readConfig(source, problems);
+    const worker = config && new Worker(config, await loadPlugins(config), options);
+    if (!worker || problems.length > 0) throw new ConfigError(source.file, problems);
+    return worker;
+  }
+
+  private constructor(config: Config, plugins: Services['plugins'], options: WorkerOptions) {
+    const { memory = new SharedMemory(), clock = Date, log = createLog(config.log.level) } = options;
+    const metrics = this.meters;
+    this.config = config;
+    this.log = log;
+    this.memory = memory;
+    this.#clock = clock;
+    this.ledger = new LiveLedger(config.sales, { clock, log, metrics });
+    this.#upstreams = new Upstreams(config.upstreams.values(), log);
+    const upstreams = this.#upstreams.byName;
+    const services = { plugins, upstreams, ledger: this.ledger, metrics, memory, kept: new Map(), clock, log };
+    this.#dispatcher = new Dispatcher(config, services, this.#upstreams);
+    this.listener = new Listener(config, this.#dispatcher, services);
+  }
+
+  /** Makes it ready to listen. The lead worker speaks for the gateway. */
+  async open(lead: boolean): Promise<void> {
+    const { config, log } = this;
+    if (config.sales.length > 0)
+      await this.ledger.open(await openGatewayStore(config, { lead, log, clock: this.#clock }));
+    await this.#dispatcher.start();
+  }
+
+  /** Once the listener has stopped accepting: finishes what is in flight, settles its claims, and closes everything. */
+  async drain(): Promise<void> {
+    const dispatcher = this.#dispatcher;
+    const quiet = () => this.listener.connections + dispatcher.inFlight === 0;
+    if (!(await until(quiet, this.config.limits.drain_time))) {
+      this.log.warn({ requests: dispatcher.inFlight }, 'limits.drain_time is over; cutting off what is left');
+    }
+    this.listener.close();
+    await this.#upstreams.close();
+    await until(() => quiet() && this.ledger.settled, SETTLE_TIME);
+    await dispatcher.stop();
+    await this.ledger.close();
+  }
+}
+
+async function until(condition: () => boolean, milliseconds: number): Promise<boolean> {
+  const end = performance.now() + milliseconds;
+  while (!condition() && performance.now() < end) await sleep(10);
+  return condition();
+}

@@ -1,0 +1,22 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { ConfigError } from '../config/problems.js';
+import { StockError } from '../stock/model.js';
+import { check } from './check.js';
+import { start } from './start.js';
+
+const { version, description } = createRequire(import.meta.url)('../../../package.json');
+const program = new Command('sluice').description(description).version(version);
+for (const command of [start, check]) program.addCommand(command);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  const foreseen = error instanceof StockError || (error instanceof Error && 'syscall' in error);
+  if (error instanceof ConfigError) console.error(error.message);
+  else console.error('sluice:', foreseen ? error.message : error);
+  process.exitCode = 1;
+}
+// A plugin may have left a timer or a socket behind. The writes make sure that a pipe has taken all the output.
+process.stdout.write('', () => process.stderr.write('', () => process.exit()));
