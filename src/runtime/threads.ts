@@ -18,6 +18,13 @@ type Duty = keyof ThreadDuties;
 
 /** In a thread: does what the main thread asks. Each request brings the port for its answer. */
 export function serveDuties(port: MessagePort, duties: ThreadDuties): void {
+  // A thread that ended would close the shared port under the others, and libuv aborts on that without a word.
+  // So it reports, and stands still until the process exits.
+  const die = (error: unknown) => {
+    port.postMessage(error instanceof Error ? error : new Error(String(error)));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  };
+  process.on('uncaughtException', die).on('exit', (code) => die(`a worker exited with code ${code}`));
   port.on('message', async ({ duty, answer }: { duty: Duty; answer: MessagePort }) => {
     answer.postMessage(await duties[duty]());
     answer.close();
@@ -37,7 +44,7 @@ export class Threads {
     this.#death.catch(() => {});
   }
 
-  /** Rejects when a thread dies. It takes the shared port with it, so the process must end. */
+  /** Rejects when a thread dies. Its connections and claims are stuck, so the process must end. */
   get death(): Promise<never> {
     return this.#death;
   }
@@ -45,7 +52,7 @@ export class Threads {
   async start(entry: URL, count: number, workerData: unknown): Promise<void> {
     for (let index = 0; index < count; index++) {
       const thread = new Worker(entry, { workerData });
-      thread.on('error', this.#die).on('exit', (code) => this.#die(new Error(`a worker exited with code ${code}`)));
+      thread.on('error', this.#die).on('message', this.#die);
       this.#threads.push(thread);
     }
     await this.#askAll('start');
@@ -58,7 +65,7 @@ export class Threads {
   /** Every thread has been asked by the time this returns. */
   async stop(): Promise<void> {
     await this.#askAll('stop');
-    await Promise.all(this.#threads.splice(0).map((thread) => thread.removeAllListeners('exit').terminate()));
+    await Promise.all(this.#threads.splice(0).map((thread) => thread.terminate()));
   }
 
   #askAll(duty: Duty, signal?: AbortSignal): Promise<unknown[]> {
