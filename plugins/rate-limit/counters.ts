@@ -77,7 +77,7 @@ export class Counters {
       start = now;
     }
     // Rounded down, so that a client who keeps exactly to the rate is never refused.
-    const carried = Math.floor(earlier * Math.min(1, 1 - (now - start) / period));
+    const carried = Math.floor(earlier * Math.min(1, 1 - (now + 1 - start) / period));
     const passes = carried + current < count;
     counts[slot * 4] = earlier;
     counts[slot * 4 + 1] = passes ? current + 1 : current;
