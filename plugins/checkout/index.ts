@@ -11,15 +11,12 @@ export default definePlugin({
   name: 'checkout',
   schema,
   create(options, host) {
-    const known = host.ledger.sales.map(({ name }) => name);
-    if (known.length === 0) throw new OptionError('expected at least one sale under the top-level "sales"');
-    for (const [index, name] of (options.sales ?? []).entries()) {
-      if (!known.includes(name))
-        throw new OptionError(`expected one of ${known.join(', ')}, got "${name}"`, 'sales', index);
-    }
+    const { ledger } = host;
+    if (ledger.sales.length === 0) throw new OptionError('expected at least one sale under the top-level "sales"');
+    const chosen = options.sales?.map((name) => ledger.sale(name)) ?? ledger.sales;
     // Otherwise a client could break off its own payment half way, and leave a unit in doubt.
     host.collectBody();
-    const latestFirst = host.ledger.sales.filter(({ name }) => options.sales?.includes(name) ?? true).reverse();
+    const latestFirst = ledger.sales.filter((sale) => chosen.includes(sale)).reverse();
     const userField = host.field('user');
     const passes = options.unclaimed === 'pass';
 

@@ -4,16 +4,19 @@ import { Command } from 'commander';
 import { ConfigError } from '../config/problems.js';
 import { StockError } from '../stock/model.js';
 import { check } from './check.js';
+import { sale } from './sale/index.js';
 import { start } from './start.js';
 
 const { version, description } = createRequire(import.meta.url)('../../../package.json');
 const program = new Command('sluice').description(description).version(version);
-for (const command of [start, check]) program.addCommand(command);
+for (const command of [start, check, sale]) program.addCommand(command);
 
 try {
   await program.parseAsync();
 } catch (error) {
-  const foreseen = error instanceof StockError || (error instanceof Error && 'syscall' in error);
+  // The system's and Redis's own words say enough. Only a fault of ours needs its stack.
+  const foreseen =
+    error instanceof StockError || (error instanceof Error && ('syscall' in error || 'command' in error));
   if (error instanceof ConfigError) console.error(error.message);
   else console.error('sluice:', foreseen ? error.message : error);
   process.exitCode = 1;

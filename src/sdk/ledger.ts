@@ -6,6 +6,8 @@ import type { Inbound } from './request.js';
 export interface Ledger {
   /** In order of `starts_at`. */
   readonly sales: readonly Sale[];
+  /** For use in `create`, where an unknown name is reported as a mistake in the file. */
+  sale(name: string): Sale;
 }
 
 export type SaleState = 'not_started' | 'open' | 'all_held' | 'sold_out' | 'paused' | 'ended' | 'frozen' | 'unknown';

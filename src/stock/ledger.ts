@@ -1,5 +1,6 @@
 import type { SaleConfig } from '../config/config.js';
-import type { Ledger } from '../sdk/index.js';
+import { unknown } from '../config/problems.js';
+import { type Ledger, OptionError } from '../sdk/index.js';
 import type { Surroundings } from './link.js';
 import type { Store } from './model.js';
 import { LiveSale } from './sale.js';
@@ -15,6 +16,19 @@ export class LiveLedger implements Ledger {
     for (const { name, link } of this.sales) {
       surroundings.metrics.gauge('sluice_settlements_pending', help, { sale: name }, () => link.owed);
     }
+  }
+
+  sale(name: string): LiveSale {
+    const sale = this.sales.find((sale) => sale.name === name);
+    if (!sale)
+      throw new OptionError(
+        unknown(
+          'sale',
+          name,
+          this.sales.map(({ name }) => name),
+        ),
+      );
+    return sale;
   }
 
   /** Whether the store has taken every settlement. */

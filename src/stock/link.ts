@@ -7,10 +7,11 @@ import { View } from './view.js';
 /** Leaves room to answer a buyer within a second. */
 export const CALL_TIME = 800;
 
-const POLL = 1000;
+export const POLL = 1000;
 const POLL_WHILE_AWAY = 250;
 const SOONEST_POLL = 20;
 const SETTLED_AT_ONCE = 100;
+const MOST_COMPLAINTS = 10;
 
 export interface Surroundings {
   readonly clock: Clock;
@@ -38,7 +39,8 @@ export class Link {
   readonly #owed = new Set<Command>();
   #store: Store | undefined;
   #opened = false;
-  #complained = false;
+  /** The causes that have been logged in this outage. */
+  readonly #complaints = new Set<string>();
   #timer: NodeJS.Timeout | undefined;
   #pollAt = Infinity;
   #polling = false;
@@ -116,8 +118,8 @@ export class Link {
     const { name, stock, starts_at } = this.#config;
     const result = await this.call(this.#opened ? { op: 'status' } : { op: 'open', stock, starts_at });
     if (result) {
-      if (this.#complained) this.#log.info({ sale: name }, 'the store is back');
-      this.#complained = false;
+      if (this.#complaints.size > 0) this.#log.info({ sale: name }, 'the store is back');
+      this.#complaints.clear();
       this.view.reachable = true;
       if (!this.#opened && result.code === 'ok') this.#onOpened(result.status);
       await this.#payDebts();
@@ -166,6 +168,8 @@ export class Link {
     const wasFrozen = this.view.status?.frozen;
     if (status.frozen && !wasFrozen) this.#log.error({ sale: name }, `frozen: ${FROZEN_BECAUSE[status.frozen](name)}`);
     if (wasFrozen && !status.frozen) this.#log.info({ sale: name }, 'the sale is no longer frozen');
+    // A recovered sale may not have us on its list of gateways.
+    if (status.frozen) this.#opened = false;
     this.view.adopt(status);
     if (status.next_due !== undefined && !status.frozen) this.#pollIn(Math.min(POLL, status.next_due - status.now));
     this.#onChange();
@@ -173,9 +177,10 @@ export class Link {
 
   #lose(error: unknown): void {
     const cause = error instanceof Error ? error.message : String(error);
-    if (!this.#complained && this.#store)
+    if (this.#store && !this.#complaints.has(cause) && this.#complaints.size < MOST_COMPLAINTS) {
+      this.#complaints.add(cause);
       this.#log.error({ sale: this.#config.name, cause }, 'the store is unavailable');
-    this.#complained = true;
+    }
     this.view.reachable = false;
     this.#pollIn(POLL_WHILE_AWAY);
     this.#onChange();

@@ -10,7 +10,7 @@ export function stateOf(status: Status | undefined, window: Window, now: number)
   if (status?.frozen) return 'frozen';
   if (status?.archived || now >= (window.ends_at ?? Infinity)) return 'ended';
   if (now < (window.starts_at ?? -Infinity)) return 'not_started';
-  if (!status) return 'unknown';
+  if (!status?.seq) return 'unknown';
   if (status.paused) return 'paused';
   if (availableIn(status) > 0) return 'open';
   return unsoldIn(status) > 0 ? 'all_held' : 'sold_out';

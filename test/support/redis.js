@@ -10,14 +10,19 @@ import { until } from './wait.js';
 const SERVER = redisServer();
 
 /**
- * A real server on a free loopback port, until the test ends. `config` is lines of redis.conf. `client` is options for
+ * A real server on a free loopback port, until the test ends. `config` is lines of redis.conf, where PORT stands for that port. `client` is options for
  * the test's own connection, which `call` uses.
  */
-export async function startRedis(t, { config = [], args = [], client = {} } = {}) {
+export async function startRedis(t, { config = [], args = ['--save', ''], client = {} } = {}) {
   const folder = scratchFolder(t);
   const port = await freePort();
   const file = join(folder, 'redis.conf');
-  writeFileSync(file, [`port ${port}`, 'bind 127.0.0.1', `dir "${folder}"`, 'save ""', ...config].join('\n'));
+  writeFileSync(
+    file,
+    [`port ${port}`, 'bind 127.0.0.1', `dir "${folder}"`, ...config]
+      .map((line) => line.replace('PORT', port))
+      .join('\n'),
+  );
   let child;
   let connection;
 
@@ -30,8 +35,8 @@ export async function startRedis(t, { config = [], args = [], client = {} } = {}
     get running() {
       return child.exitCode === null && child.signalCode === null;
     },
-    async start() {
-      child = spawn(SERVER, [file, ...args]);
+    async start(...extraArgs) {
+      child = spawn(SERVER, [file, ...args, ...extraArgs]);
       let output = '';
       for (const stream of [child.stdout, child.stderr]) {
         stream.on('data', (chunk) => {

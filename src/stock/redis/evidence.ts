@@ -1,5 +1,5 @@
 import { type Entry, journalFiles, readJournal } from '../journal.js';
-import type { Claim, ClaimState, Mark, Terms } from '../model.js';
+import { type Claim, type ClaimState, type Mark, StockError, type Terms } from '../model.js';
 import { compareMarks } from './witness.js';
 
 const CLAIMS_PER_PART = 1000;
@@ -53,9 +53,10 @@ export class Evidence {
     }
   }
 
-  async addJournal(folder: string): Promise<void> {
+  async addJournal(folder: string, sale: string): Promise<void> {
     for (const file of journalFiles(folder)) {
       await readJournal(file, (entry, header) => {
+        if (header.sale !== sale) throw new StockError(`${file} is a journal of ${header.sale}, not of ${sale}`);
         this.heard.add(header.gateway);
         this.add(entry);
       });

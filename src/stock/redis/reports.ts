@@ -13,7 +13,7 @@ interface Cover {
 
 export async function sendReport(scripts: Scripts, sale: string, inquiry: string, folder: string): Promise<void> {
   const evidence = new Evidence();
-  await evidence.addJournal(folder);
+  await evidence.addJournal(folder, sale);
   const parts = evidence.parts();
   const cover: Cover = { parts: parts.length, heard: [...evidence.heard] };
   const report = `${inquiry}:${randomUUID()}`;

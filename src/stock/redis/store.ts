@@ -80,7 +80,7 @@ export class RedisStore implements Store {
     await Promise.race([Promise.allSettled(waits), sleep(FIRST_CONNECT, undefined, { ref: false })]);
     await Promise.all(sales.map((sale) => this.#witness(sale)));
     await this.#usable().catch((error: Error) => {
-      if (error instanceof StockError || !this.#options.gateway) throw error;
+      if (error instanceof StockError || !this.#options.gateway) throw new StockError(error.message);
     });
   }
 

@@ -1,0 +1,104 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { type Config, readConfig, type SaleConfig } from '../../config/config.js';
+import { ConfigError, type Problem, unknown } from '../../config/problems.js';
+import { NAME, NAME_RULE } from '../../config/schemas.js';
+import { readSource } from '../../config/source.js';
+import { createLog } from '../../runtime/log.js';
+import { type Status, type Command as Step, StockError, type Store } from '../../stock/model.js';
+import { openOperatorStore } from '../../stock/open.js';
+import { type SaleSummary, summarise } from '../../stock/summary.js';
+import { type ConfigOption, configOption } from '../options.js';
+
+/** What a command has to say, in both forms. */
+export interface Report {
+  json: unknown;
+  text: string;
+  failed?: boolean;
+}
+
+export const claimsOpen = (name: string, { held, in_doubt }: Status): StockError =>
+  new StockError(`${name} has open claims (${held} units held, ${in_doubt} in doubt); settle them first`);
+
+/** What every `sluice sale` command works with. */
+export class Desk {
+  readonly config: Config;
+  readonly store: Store;
+
+  constructor(config: Config, store: Store) {
+    this.config = config;
+    this.store = store;
+  }
+
+  /** A sale that has been taken out of the file can still be looked at and archived. */
+  find(name: string): SaleConfig | undefined {
+    return this.config.sales.find((sale) => sale.name === name);
+  }
+
+  configured(name: string): SaleConfig {
+    const sale = this.find(name);
+    if (!sale)
+      throw new StockError(
+        unknown(
+          'sale',
+          name,
+          this.config.sales.map(({ name }) => name),
+        ),
+      );
+    return sale;
+  }
+
+  summary(name: string, status: Status): SaleSummary {
+    return summarise(name, status, this.find(name) ?? {});
+  }
+
+  async status(name: string): Promise<Status> {
+    const { code, status } = await this.store.apply(name, { op: 'status' });
+    if (code === 'no_sale') this.configured(name);
+    return status;
+  }
+
+  /** Runs a step that must succeed. */
+  async must(name: string, step: Step): Promise<Status> {
+    const { code, status } = await this.store.apply(name, step);
+    if (code === 'ok') return status;
+    if (code === 'no_sale') {
+      throw new StockError(
+        `${this.configured(name).name} is not open yet; start a gateway, or run: sluice sale open ${name}`,
+      );
+    }
+    if (code === 'sale_frozen') throw new StockError(`${name} is frozen; run: sluice sale recover ${name}`);
+    if (code === 'claims_open') throw claimsOpen(name, status);
+    throw new StockError(code === 'ended' ? `${name} has been archived` : `${name}: ${code}`);
+  }
+}
+
+/** A command that takes `-c` and `--json`. `run` gets the command's arguments, and then its options. */
+export function saleCommand<Args extends unknown[]>(
+  name: string,
+  description: string,
+  run: (desk: Desk, ...args: Args) => Promise<Report>,
+): Command {
+  const command = new Command(name).description(description).addOption(configOption());
+  return command.option('--json', 'print JSON').action(async (...args) => {
+    const options = command.opts<ConfigOption & { json?: true }>();
+    const problems: Problem[] = [];
+    const config = readConfig(readSource(options.config, process.env), problems);
+    if (!config || problems.length > 0) throw new ConfigError(options.config, problems);
+    const store = await openOperatorStore(config, createLog('warn', 2));
+    const report = await run(new Desk(config, store), ...(args as Args)).finally(() => store.close());
+    console.log(options.json ? JSON.stringify(report.json, null, 2) : report.text);
+    if (report.failed) process.exitCode = 1;
+  });
+}
+
+export function saleName(text: string): string {
+  if (!NAME.test(text)) throw new InvalidArgumentError(`Expected ${NAME_RULE}.`);
+  return text;
+}
+
+export function units(text: string): number {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Expected a whole number of units.');
+  return Number(text);
+}
+
+export const NAME_ARGUMENT = ['<name>', "the sale's name", saleName] as const;

@@ -1,0 +1,46 @@
+import { stringify } from 'csv-stringify/sync';
+import { audit as recount } from '../../stock/audit.js';
+import { describeClaim } from '../../stock/summary.js';
+import { NAME_ARGUMENT, saleCommand } from './desk.js';
+import { saleReport, salesTable, table } from './table.js';
+
+export const list = saleCommand('list', 'show every sale in the file', async (desk) => {
+  const sales = await Promise.all(
+    desk.config.sales.map(async ({ name }) => desk.summary(name, await desk.status(name))),
+  );
+  return { json: sales, text: salesTable(sales) };
+});
+
+export const status = saleCommand('status', 'show one sale', async (desk, name: string) =>
+  saleReport(desk.summary(name, await desk.status(name))),
+).argument(...NAME_ARGUMENT);
+
+export const audit = saleCommand(
+  'audit',
+  'recount the claims against the counters; exit 1 on a difference',
+  async (desk, name: string) => {
+    await desk.must(name, { op: 'status' });
+    const result = recount(await desk.store.snapshot(name));
+    const verdict = result.ok
+      ? `${name}: its ${result.claims} claims agree with the counters`
+      : `${name}: the claims and the counters differ; to rebuild it, run: sluice sale recover ${name} --force`;
+    const text = `${table(result.units, ['state', 'counter', 'recount'])}\n${verdict}`;
+    return { json: { name, ...result }, text, failed: !result.ok };
+  },
+).argument(...NAME_ARGUMENT);
+
+const COLUMNS = ['id', 'sale', 'buyer', 'quantity', 'state', 'claimed_at', 'expires_at'];
+
+export const exportClaims = saleCommand(
+  'export',
+  'write the claims as CSV, oldest first',
+  async (desk, name: string) => {
+    await desk.must(name, { op: 'status' });
+    const { claims } = await desk.store.snapshot(name);
+    const rows = claims
+      .filter(({ quantity }) => quantity > 0)
+      .sort((a, b) => (a.id < b.id ? -1 : 1))
+      .map(describeClaim);
+    return { json: rows, text: stringify(rows, { header: true, columns: COLUMNS, escape_formulas: true, eof: false }) };
+  },
+).argument(...NAME_ARGUMENT);

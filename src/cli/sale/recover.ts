@@ -1,0 +1,105 @@
+import { join } from 'node:path';
+import { InvalidArgumentError } from 'commander';
+import { duration } from '../../sdk/index.js';
+import { journalFiles } from '../../stock/journal.js';
+import { StockError } from '../../stock/model.js';
+import type { Evidence } from '../../stock/redis/evidence.js';
+import { Recovery } from '../../stock/redis/recovery.js';
+import { RedisStore } from '../../stock/redis/store.js';
+import { journalFolder } from '../../stock/state-dir.js';
+import { type Desk, NAME_ARGUMENT, type Report, saleCommand, units } from './desk.js';
+import { saleReport } from './table.js';
+
+const PATIENCE = 5000;
+
+interface RecoverOptions {
+  journal?: string[];
+  sold?: number;
+  wait?: number;
+  force?: true;
+}
+
+/** The sale's journal in a copy of a state_dir, of its `journal` folder, or of the sale's folder in that. */
+function journalIn(path: string, sale: string): string {
+  const folder = [journalFolder(path, sale), join(path, sale), path].find((folder) => journalFiles(folder).length > 0);
+  if (!folder) throw new StockError(`${path} holds no journal of ${sale}; give a gateway's state_dir, or a copy of it`);
+  return folder;
+}
+
+/** The embedded ledger is its own journal, so it has nothing to recover. */
+function recoveryOf({ store, config }: Desk, name: string, paths: string[] = []): Recovery | undefined {
+  const journals = [journalFolder(config.stateDir, name), ...paths.map((path) => journalIn(path, name))];
+  return store instanceof RedisStore ? new Recovery(store.scripts, name, journals) : undefined;
+}
+
+function unheard(name: string, evidence: Evidence): Report {
+  const missing = evidence.missing.map((gateway) => ({ gateway, listen: evidence.gateways[gateway] }));
+  const lines = [
+    `${name} stays frozen. These gateways took part, and have not been heard from:`,
+    ...missing.map(({ gateway, listen }) => `  ${gateway} (listened on ${listen})`),
+    'Start them and try again, or run one of:',
+    `  sluice sale recover ${name} --journal DIR   with each one's state_dir`,
+    `  sluice sale recover ${name} --sold N        with the units that the shop has sold`,
+  ];
+  return { json: { name, state: 'frozen', frozen: true, missing }, text: lines.join('\n'), failed: true };
+}
+
+function milliseconds(text: string): number {
+  const { data } = duration().safeParse(text);
+  if (data === undefined) throw new InvalidArgumentError('Expected a duration such as 30s.');
+  return data;
+}
+
+export const recover = saleCommand(
+  'recover',
+  "rebuild a frozen sale from the gateways' journals, and reopen it",
+  async (desk, name: string, { journal, sold, wait = PATIENCE, force }: RecoverOptions) => {
+    const { stock } = desk.configured(name);
+    const recovery = recoveryOf(desk, name, journal);
+    if (!recovery || (!force && (await recovery.isSound()))) {
+      const report = saleReport(
+        desk.summary(name, await desk.status(name)),
+        `${name} is not frozen, so nothing was changed.`,
+      );
+      return { ...report, failed: !recovery && (sold !== undefined || journal !== undefined) };
+    }
+    const evidence = await recovery.gather(wait);
+    if (sold === undefined && evidence.missing.length > 0 && !evidence.terms?.archived) return unheard(name, evidence);
+    if (sold === undefined && !evidence.terms) {
+      const remedies = `give the shop's count with --sold N, or if it is new, run: sluice sale open ${name}`;
+      throw new StockError(`${name} stays frozen, since no journal knows of it; ${remedies}`);
+    }
+    const status = await recovery.reopen(evidence, stock, sold);
+    const lines = [
+      `${name} is recovered: ${evidence.claims.size} claims, from ${evidence.heard.size} gateways' journals.`,
+    ];
+    if (status.unlisted > 0)
+      lines.push(`${status.unlisted} sold units have no known claim, so their buyers' limits are lost.`);
+    if (sold !== undefined && status.sold > sold)
+      lines.push(`The journals show ${status.sold} units sold, and that stands.`);
+    return saleReport(desk.summary(name, await desk.status(name)), ...lines);
+  },
+)
+  .argument(...NAME_ARGUMENT)
+  .option('--journal <dir>', "an absent gateway's state_dir; may be repeated", (path, paths: string[] = []) => [
+    ...paths,
+    path,
+  ])
+  .option('--sold <units>', 'the units that the shop has sold, in place of missing journals', units)
+  .option('--wait <duration>', 'how long to wait for gateways (default: 5s)', milliseconds)
+  .option('--force', 'freeze and rebuild a sale that is not frozen');
+
+export const open = saleCommand('open', 'open a new sale whose starts_at has passed', async (desk, name: string) => {
+  const { stock } = desk.configured(name);
+  const known = await desk.status(name);
+  if (known.seq > 0 && !known.frozen) return saleReport(desk.summary(name, known), `${name} was open already.`);
+  const recovery = recoveryOf(desk, name);
+  if (!recovery) return saleReport(desk.summary(name, await desk.must(name, { op: 'open', stock })));
+
+  const evidence = await recovery.gather(PATIENCE);
+  if (evidence.claims.size > 0 || evidence.terms?.unlisted) {
+    throw new StockError(`${name} is not new: units have been claimed; run: sluice sale recover ${name}`);
+  }
+  if (evidence.missing.length > 0) return unheard(name, evidence);
+  return saleReport(desk.summary(name, await recovery.reopen(evidence, stock, undefined)));
+}).argument(...NAME_ARGUMENT);

@@ -1,0 +1,22 @@
+import type { SaleSummary } from '../../stock/summary.js';
+import type { Report } from './desk.js';
+
+/** Columns under their headings, with numbers to the right. */
+export function table<Row>(rows: readonly Row[], columns: readonly (keyof Row & string)[]): string {
+  const cells = columns.map((column) => {
+    const texts = [column.toUpperCase(), ...rows.map((row) => String(row[column]))];
+    const width = Math.max(...texts.map((text) => text.length));
+    return texts.map((text) => (typeof rows[0]?.[column] === 'number' ? text.padStart(width) : text.padEnd(width)));
+  });
+  const line = (index: number) => cells.map((column) => column[index]).join('  ');
+  return Array.from({ length: rows.length + 1 }, (_, index) => line(index).trimEnd()).join('\n');
+}
+
+export const salesTable = (sales: readonly SaleSummary[]): string =>
+  table(sales, ['name', 'state', 'total', 'available', 'held', 'in_doubt', 'sold']);
+
+/** One sale, under any lines that say what was done. */
+export const saleReport = (sale: SaleSummary, ...lines: string[]): Report => ({
+  json: sale,
+  text: [...lines, salesTable([sale])].join('\n'),
+});

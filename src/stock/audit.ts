@@ -1,0 +1,16 @@
+import { isTaken, type Snapshot } from './model.js';
+
+export interface Audit {
+  claims: number;
+  /** Units by the store's counters, and by adding up the claims. */
+  units: { state: string; counter: number; recount: number }[];
+  ok: boolean;
+}
+
+export function audit({ status, claims }: Snapshot): Audit {
+  const recount = { held: 0, in_doubt: 0, sold: 0 };
+  for (const { state, quantity } of claims) if (isTaken(state)) recount[state] += quantity;
+  const states = Object.keys(recount) as (keyof typeof recount)[];
+  const units = states.map((state) => ({ state, counter: status[state], recount: recount[state] }));
+  return { claims: claims.length, units, ok: units.every(({ counter, recount }) => counter === recount) };
+}

@@ -1,0 +1,80 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CALL_TIME, POLL } from '../link.js';
+import { type Status, StockError, type Terms, termsOf } from '../model.js';
+import { Evidence } from './evidence.js';
+import { readSnapshot } from './reading.js';
+import { collectReports } from './reports.js';
+import type { Scripts } from './scripts.js';
+import { Witness } from './witness.js';
+
+/** Every gateway that can reach Redis has polled within this time, even without pub/sub. */
+const ROUND = POLL + 500;
+const RESTORE_BATCH = 500;
+
+/** Rebuilds one sale on Redis. Each step leaves it frozen and loses no evidence, so any of them may fail or be repeated. */
+export class Recovery {
+  readonly #scripts: Scripts;
+  readonly #sale: string;
+  readonly #journals: readonly string[];
+  readonly #inquiry = randomUUID();
+
+  /** `journals` are the folders that can be read from here. */
+  constructor(scripts: Scripts, sale: string, journals: readonly string[]) {
+    this.#scripts = scripts;
+    this.#sale = sale;
+    this.#journals = journals;
+  }
+
+  /** Whether the sale is open, knows all that our journals know, and is frozen by no gateway within a round of polls. */
+  async isSound(): Promise<boolean> {
+    const witnesses = await Promise.all(this.#journals.map((folder) => Witness.recall(folder, undefined)));
+    const ask = () => this.#scripts.run(this.#sale, { op: 'status', seen: witnesses.flatMap(({ seen }) => seen) });
+    return (await ask()).code === 'ok' && (await sleep(ROUND).then(ask)).code === 'ok';
+  }
+
+  /** Freezes the sale, and waits up to `patience` for every gateway that took part. */
+  async gather(patience: number): Promise<Evidence> {
+    const scripts = this.#scripts;
+    const sale = this.#sale;
+    // A grant that is on its way reaches its journal within the call's time, or is never acted on.
+    await scripts.run(sale, { op: 'freeze' });
+    await sleep(CALL_TIME + 200);
+    await scripts.redis.unlink(scripts.key(sale, 'reports'));
+    const { status, gateways } = await scripts.run(sale, { op: 'freeze', inquiry: this.#inquiry });
+    const asked = performance.now();
+
+    const evidence = new Evidence();
+    const { claims } = await readSnapshot(scripts, sale, async () => status);
+    evidence.add({ mark: status, terms: status.seq > 0 ? termsOf(status) : undefined, gateways, claims });
+    for (const folder of this.#journals) await evidence.addJournal(folder, sale);
+    do {
+      await sleep(100);
+      await collectReports(scripts, sale, this.#inquiry, evidence);
+    } while (performance.now() - asked < (evidence.missing.length > 0 ? Math.max(patience, ROUND) : ROUND));
+    return evidence;
+  }
+
+  /** Writes the evidence as the ledger. `stock` serves if it has no terms; `sold` is the shop's own count. */
+  async reopen(evidence: Evidence, stock: number, sold: number | undefined): Promise<Status> {
+    const known: Terms = evidence.terms ?? { terms_seq: 0, stock, unlisted: 0 };
+    const claims = known.archived === 'purged' ? [] : [...evidence.claims.values()];
+    const listed = claims.reduce((sum, claim) => sum + (claim.state === 'sold' ? claim.quantity : 0), 0);
+    const unlisted = sold === undefined ? known.unlisted : Math.max(0, sold - listed);
+    const terms = { ...known, unlisted, pinned: known.pinned || claims.length + unlisted > 0 || undefined };
+
+    for (let from = 0; from === 0 || from < claims.length; from += RESTORE_BATCH) {
+      await this.#run('restore', { first: from === 0, claims: claims.slice(from, from + RESTORE_BATCH) });
+    }
+    const { generation, seq } = evidence.latest;
+    const status = await this.#run('reopen', { terms, gateways: evidence.gateways, after: { generation, seq } });
+    await this.#scripts.redis.unlink(this.#scripts.key(this.#sale, 'reports'));
+    return status;
+  }
+
+  async #run(op: string, input: object): Promise<Status> {
+    const { code, status } = await this.#scripts.run(this.#sale, { op, inquiry: this.#inquiry, ...input });
+    if (code !== 'ok') throw new StockError('another recovery began, or Redis lost data again; run the command again');
+    return status;
+  }
+}

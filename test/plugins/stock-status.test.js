@@ -1,0 +1,63 @@
+import t from 'tap';
+import { startGateway } from '../support/gateway.js';
+import { startRedis } from '../support/redis.js';
+import { buy, pay, saleConfig } from '../support/sale.js';
+import { startShop } from '../support/shop.js';
+import { inParallel, manualClock, until } from '../support/wait.js';
+
+const shop = await startShop(t);
+
+function withStatus(options) {
+  const config = saleConfig({ shop, on_success: 'hold', ...options });
+  const route = (name, more) => ({
+    name,
+    match: { path: `/${name}` },
+    chain: [{ 'stock-status': { sale: 'phone', ...more } }],
+  });
+  config.routes.unshift(route('units'), route('band', { show: 'band', low: 1, max_age: '5s' }));
+  return config;
+}
+
+t.test('it follows a sale from the countdown to the end', async (t) => {
+  const clock = manualClock();
+  const sale = { starts_at: '2027-01-01T00:01:00.000Z', ends_at: '2027-01-01T00:02:00.000Z' };
+  const gateway = await startGateway(t, withStatus({ sale }), { clock });
+  const first = await gateway.send('/units');
+  t.equal(first.headers['cache-control'], 'public, max-age=1');
+  t.same(first.json, {
+    sale: 'phone',
+    state: 'not_started',
+    available: 2,
+    band: 'low',
+    ...sale,
+    now: '2027-01-01T00:00:00.000Z',
+  });
+
+  const seen = [];
+  const steps = [
+    () => clock.advance(60_000),
+    () => buy(gateway, 'a'),
+    () => buy(gateway, 'b'),
+    () => Promise.all([pay(gateway, 'a'), pay(gateway, 'b')]),
+    () => clock.advance(60_000),
+  ];
+  for (const step of steps) {
+    await step();
+    const { state, band, available } = (await gateway.send('/band')).json;
+    seen.push([state, band, available].join(' ').trim());
+  }
+  t.same(seen, ['open plenty', 'open low', 'all_held none', 'sold_out none', 'ended none']);
+});
+
+t.test("it shows other gateways' claims without calling Redis, and no figure when Redis is away", async (t) => {
+  const redis = await startRedis(t);
+  const config = withStatus({ redis: redis.url });
+  const [shown, other] = [await startGateway(t, config), await startGateway(t, config)];
+  await buy(other, 'a');
+  await until(async () => (await shown.send('/units')).json.available === 1);
+  await inParallel(1000, 10, () => shown.send('/units'));
+  t.ok((await shown.metric('sluice_store_calls_total')) < 100, 'only the polls');
+  await redis.kill();
+  await until(async () => (await shown.send('/units')).json.state === 'unknown');
+  t.match((await shown.send('/units')).json, { available: null, band: null });
+});

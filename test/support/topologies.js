@@ -1,0 +1,152 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { startRedis } from './redis.js';
+import { freePort } from './scratch.js';
+import { listen } from './shop.js';
+import { makeCertificate } from './tls.js';
+import { until } from './wait.js';
+
+// Each topology returns `redis`, the gateways' setting, and `master`, the server that has the sale `phone`.
+// Those with a replica also have `replica` and `failOver`.
+
+const REPLICATION = ['repl-diskless-sync-delay 0'];
+
+/** Lines for the servers, options for the test's own connections, and settings for the gateways. */
+const OPEN = { config: [], client: {}, settings: {}, scheme: 'redis' };
+
+/** TLS only, a password on the default user, and for the gateways an ACL user who has one prefix and no CONFIG. */
+export function secured(t) {
+  const { cert, key } = makeCertificate(t);
+  const tls = ['port 0', 'tls-port PORT', `tls-cert-file ${cert}`, `tls-key-file ${key}`, `tls-ca-cert-file ${cert}`];
+  return {
+    config: [...tls, 'tls-auth-clients no', 'tls-replication yes', 'tls-cluster yes', 'requirepass root'],
+    dataConfig: ['masterauth root', 'user gate on >p@ss ~shop:* &shop:* +@all -@dangerous +info'],
+    sentinelConfig: ['sentinel auth-pass sale root'],
+    client: { password: 'root', tls: { ca: readFileSync(cert) } },
+    settings: { username: 'gate', password: 'p@ss', tls: { ca: cert }, prefix: 'shop:' },
+    scheme: 'rediss',
+  };
+}
+
+const startNode = (t, { config, dataConfig = [], client }, more = []) =>
+  startRedis(t, { config: [...config, ...dataConfig, ...REPLICATION, ...more], client });
+
+const isMaster = async (server) => (await server.call('ROLE'))[0] === 'master';
+const isInStep = async (replica) => /master_link_status:up/.test(await replica.call('INFO', 'replication'));
+
+/** A replica counts for WAIT only once it has acknowledged something. */
+const acknowledges = (master) => until(async () => (await master.call('WAIT', 1, 100)) === 1);
+
+export async function standalone(t, access = OPEN, more = []) {
+  const master = await startNode(t, access, more);
+  return { master, redis: { url: `${access.scheme}://127.0.0.1:${master.port}`, ...access.settings } };
+}
+
+/** With `lagging`, the replica first stops following while that runs, so that what the master takes meanwhile is lost. */
+async function crashMaster(master, replica, lagging) {
+  if (lagging) {
+    replica.signal('SIGSTOP');
+    await master.call('CLIENT', 'KILL', 'TYPE', 'replica');
+    await lagging();
+  }
+  await master.kill();
+  replica.signal('SIGCONT');
+  await until(() => isMaster(replica), 90_000);
+}
+
+export async function sentinel(t, access = OPEN) {
+  const master = await startNode(t, access);
+  const replica = await startNode(t, access, [`replicaof 127.0.0.1 ${master.port}`]);
+  await until(() => isInStep(replica));
+  const watch = [
+    `monitor sale 127.0.0.1 ${master.port} 1`,
+    'down-after-milliseconds sale 1500',
+    'failover-timeout sale 3000',
+  ];
+  const config = [...access.config, ...watch.map((line) => `sentinel ${line}`), ...(access.sentinelConfig ?? [])];
+  const watcher = await startRedis(t, { config, args: ['--sentinel'], client: access.client });
+  await until(async () => /master-link-status,ok/.test(await watcher.call('SENTINEL', 'REPLICAS', 'sale')));
+  await acknowledges(master);
+  const login = access.client.password ? `:${access.client.password}@` : '';
+  return {
+    master,
+    replica,
+    redis: { sentinels: [`${access.scheme}://${login}127.0.0.1:${watcher.port}`], name: 'sale', ...access.settings },
+    async failOver(lagging) {
+      await crashMaster(master, replica, lagging);
+      await master.start('--replicaof', '127.0.0.1', replica.port);
+    },
+  };
+}
+
+export async function cluster(t, access = OPEN) {
+  const buses = [await freePort(), await freePort(), await freePort(), await freePort()];
+  const member = ['cluster-enabled yes', 'cluster-node-timeout 1500', 'cluster-replica-validity-factor 0'];
+  const nodes = await Promise.all(buses.map((bus) => startNode(t, access, [...member, `cluster-port ${bus}`])));
+  const [master, second, third, replica] = nodes;
+  // The sale's node gets the third of the slots that has the sale in it.
+  const thirds = [
+    [0, 5460],
+    [5461, 10922],
+    [10923, 16383],
+  ];
+  const slot = await master.call('CLUSTER', 'KEYSLOT', '{phone}');
+  thirds.unshift(
+    ...thirds.splice(
+      thirds.findIndex(([, last]) => slot <= last),
+      1,
+    ),
+  );
+  for (const [index, node] of [master, second, third].entries()) {
+    await node.call('CLUSTER', 'SET-CONFIG-EPOCH', index + 1);
+    await node.call('CLUSTER', 'ADDSLOTSRANGE', ...thirds[index]);
+  }
+  for (const [index, node] of nodes.entries()) {
+    for (const other of nodes.slice(index + 1))
+      await other.call('CLUSTER', 'MEET', '127.0.0.1', node.port, buses[index]);
+  }
+  const masterId = await master.call('CLUSTER', 'MYID');
+  await until(() => replica.call('CLUSTER', 'REPLICATE', masterId).catch(() => false));
+  for (const node of nodes) {
+    await until(async () => /cluster_state:ok/.test(await node.call('CLUSTER', 'INFO')));
+    await until(async () => /slave/.test(await node.call('CLUSTER', 'NODES')));
+  }
+  await until(() => isInStep(replica));
+  await acknowledges(master);
+  return {
+    master,
+    replica,
+    redis: { cluster: nodes.map(({ port }) => `${access.scheme}://127.0.0.1:${port}`), ...access.settings },
+    async failOver(lagging) {
+      await crashMaster(master, replica, lagging);
+      await master.start();
+    },
+  };
+}
+
+/** A wire to a server that can lose replies: the commands arrive and run, and nothing comes back. */
+export async function lossyWire(t, server) {
+  const clients = new Set();
+  const wire = { losing: false, lost: 0 };
+  const relay = createServer((client) => {
+    const upstream = connect(server.port, '127.0.0.1').on('error', () => {});
+    clients.add(client);
+    client.on('close', () => clients.delete(client) && upstream.end()).pipe(upstream);
+    let deaf = false;
+    upstream
+      .on('close', () => client.destroy())
+      .on('data', (reply) => {
+        // Once a reply is missing, later ones would be taken for answers to the wrong commands.
+        deaf ||= wire.losing;
+        if (deaf) wire.lost++;
+        else client.write(reply);
+      });
+  });
+  wire.url = `redis://127.0.0.1:${await listen(t, relay)}`;
+  wire.mend = async () => {
+    wire.losing = false;
+    await Promise.all([...clients].map((client) => once(client.destroy(), 'close')));
+  };
+  return wire;
+}
