@@ -1,14 +1,10 @@
 // Runs sales under faults, and judges them by the shop's own record. See docs/guarantees.md.
 import { createHash } from 'node:crypto';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, Option } from 'commander';
+import { inScope, whole } from '../test/support/script.js';
 import { inParallel } from '../test/support/wait.js';
 import { FAULTS } from './faults.js';
 import { playRound } from './round.js';
-
-function whole(text) {
-  if (!/^[1-9]\d{0,5}$/.test(text)) throw new InvalidArgumentError('Expected a whole number above zero.');
-  return Number(text);
-}
 
 const options = new Command('npm run chaos --')
   .option('--rounds <count>', 'sales to run for each kind of fault', whole, 1)
@@ -23,48 +19,19 @@ function seeded(name) {
   return () => createHash('sha1').update(`${name} ${draws++}`).digest().readUInt32BE() / 2 ** 32;
 }
 
-/** Stands in for tap's test object, which the shared helpers clean up through. */
-class Scope {
-  static open = new Set();
-  #teardowns = [];
-
-  constructor() {
-    Scope.open.add(this);
-  }
-
-  teardown(action) {
-    this.#teardowns.push(action);
-  }
-
-  async close() {
-    while (this.#teardowns.length > 0) await this.#teardowns.pop()();
-    Scope.open.delete(this);
-  }
-}
-
-let interrupted = false;
-for (const signal of ['SIGINT', 'SIGTERM']) {
-  process.on(signal, async () => {
-    interrupted = true;
-    await Promise.all([...Scope.open].map((scope) => scope.close()));
-    process.exit(1);
-  });
-}
-
 const kinds = options.fault ?? Object.keys(FAULTS);
 const COLUMNS = ['faults', 'oversold', 'overLimit', 'stranded', 'failedAudits', 'unfinished', 'recoveries', 'doubts'];
 const table = Object.fromEntries(kinds.map((kind) => [kind, Object.fromEntries(COLUMNS.map((column) => [column, 0]))]));
 
 await inParallel(kinds.length * options.rounds, options.jobs, async (index) => {
-  if (interrupted) return;
   const kind = kinds[index % kinds.length];
   const name = `${kind} ${Math.floor(index / kinds.length) + 1}`;
-  const scope = new Scope();
-  const result = await playRound(scope, FAULTS[kind], seeded(`${options.seed} ${name}`)).catch((error) => {
-    console.error(`${name}:`, error);
-    return { unfinished: 1 };
-  });
-  await scope.close();
+  const result = await inScope((scope) => playRound(scope, FAULTS[kind], seeded(`${options.seed} ${name}`))).catch(
+    (error) => {
+      console.error(`${name}:`, error);
+      return { unfinished: 1 };
+    },
+  );
   console.error(`${name}: ${JSON.stringify(result)}`);
   for (const [column, count] of Object.entries({ faults: 1, ...result })) table[kind][column] += count;
 });

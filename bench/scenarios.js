@@ -1,0 +1,85 @@
+import { haproxy, nginx, node, sluice, startRedis, varnish } from './servers.js';
+
+// Each scenario is one kind of request, the answer that it must get, and who takes part. The first peer is the one
+// that `target` compares Sluice's CPU with. The peers' halves of each policy are in peers/.
+
+const LIMITS = {
+  'rate-limit': {
+    limits: [
+      { by: 'user', rate: '5/s' },
+      { by: 'ip', rate: '300/m' },
+    ],
+  },
+};
+const GATE = { 'stock-gate': { sku: 'body.sku', quantity: 'body.quantity', on_success: 'hold' } };
+
+export const FULL_CHAIN = [LIMITS, { 'random-fail': { ratio: 0 } }, 'hash-route', 'circuit-breaker', GATE];
+
+export const soldOut = (shop) => ({ shop, sales: { phone: { sku: '42', stock: 0 } }, chain: FULL_CHAIN });
+
+export const SOLD_OUT = { method: 'POST', path: '/orders', status: 409, marker: 'sold_out' };
+
+const soldOutContenders = {
+  sluice: (scope, { shop }) => sluice(scope, soldOut(shop)),
+  'nginx + Lua': nginx,
+};
+
+const cacheHit = (size) => ({
+  work: { method: 'GET', path: `/cached/${size}`, status: 200, marker: 'the end' },
+  target: 0.9,
+  contenders: {
+    sluice: (scope, { shop }) => sluice(scope, { shop, chain: [{ cache: { ttl: '1h', force: true } }] }),
+    'nginx proxy_cache': nginx,
+    varnish,
+  },
+});
+
+/** Redis shares the server's core, and its time is counted. */
+const withRedis = (start) => async (scope, surroundings) => {
+  const redis = await startRedis(scope);
+  const server = await start(scope, { ...surroundings, redis });
+  return { ...server, pids: [...server.pids, ...redis.pids] };
+};
+
+export const SCENARIOS = {
+  'sold-out': {
+    work: SOLD_OUT,
+    target: 1,
+    contenders: { ...soldOutContenders, fastify: node('fastify-gate'), floor: node('floor') },
+  },
+  'rate-limit': {
+    // nginx's slowest rate lets each address through once a minute.
+    work: { method: 'GET', path: '/limited', buyers: 1000, status: 429, marker: 'rate_limited', strays: 1000 },
+    target: 1.5,
+    contenders: {
+      sluice: (scope, { shop }) =>
+        sluice(scope, { shop, chain: [{ 'rate-limit': { limits: { by: 'ip', rate: '1/h' } } }] }),
+      'nginx limit_req': nginx,
+      haproxy,
+    },
+  },
+  'cache-1kb': cacheHit('1kb'),
+  'cache-32kb': cacheHit('32kb'),
+  'pass-through': {
+    work: { method: 'GET', path: '/pages/1kb', status: 200, marker: 'the end' },
+    target: 2,
+    contenders: {
+      sluice: (scope, { shop }) => sluice(scope, { shop }),
+      nginx,
+      'http-proxy': node('http-proxy'),
+      '@fastify/http-proxy': node('fastify-proxy'),
+    },
+  },
+  claim: {
+    work: { method: 'POST', path: '/claims', status: 200, marker: 'ordered' },
+    target: 2,
+    contenders: {
+      sluice: withRedis((scope, { shop, redis }) => {
+        const sales = { phone: { sku: '42', stock: 1e9, per_user: 1000 } };
+        return sluice(scope, { shop, redis: `redis://127.0.0.1:${redis.port}`, sales, chain: [GATE] });
+      }),
+      'nginx + Lua': withRedis(nginx),
+    },
+  },
+  'new-connection': { work: { ...SOLD_OUT, connection: 'close' }, contenders: soldOutContenders },
+};

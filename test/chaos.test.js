@@ -1,0 +1,12 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import t from 'tap';
+import { plainEnvironment, ROOT } from './support/gateway.js';
+
+t.test('a short seeded round of faults breaks no promise', async (t) => {
+  const faults = ['kill-gateway', 'drop-replies', 'flush-and-kill-gateway', 'sentinel-failover'];
+  const args = ['chaos/run.js', '--seed', '1', '--jobs', '1', '--fault', ...faults];
+  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: ROOT, env: plainEnvironment() });
+  t.match(stdout, /Every promise held/);
+  for (const fault of faults) t.match(stdout, new RegExp(`${fault} +│ 1 +│ 0 +│ 0 +│ 0 `));
+});
