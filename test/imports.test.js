@@ -5,7 +5,7 @@ import ts from 'typescript';
 import { ROOT } from './support/gateway.js';
 
 /** Each folder of src/ may import only those on a later line. */
-const LEVELS = [['cli'], ['admin', 'http'], ['runtime'], ['stock'], ['config'], ['sdk']];
+const LEVELS = [['cli'], ['admin', 'http'], ['runtime'], ['fleet'], ['stock'], ['config'], ['sdk']];
 const levelOf = (part) => LEVELS.findIndex((parts) => parts.includes(part));
 
 function* importsIn(folder) {

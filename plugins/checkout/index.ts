@@ -21,6 +21,7 @@ export default definePlugin({
     const passes = options.unclaimed === 'pass';
 
     return {
+      pays: true,
       onRequest(request) {
         const user = userField.read(request);
         if (user === undefined) return passes ? undefined : no_user;

@@ -53,6 +53,7 @@ export default definePlugin({
     });
 
     return {
+      steers: true,
       onRequest(request) {
         if (request.servers.every(isClosed)) return counting;
         for (const server of request.servers) {

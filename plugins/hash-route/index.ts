@@ -13,6 +13,7 @@ export default definePlugin({
       return { host: hostname, port };
     });
     return {
+      steers: true,
       onRequest(request) {
         const allowed = request.servers;
         const order = ring.order(field.read(request) ?? request.ip);

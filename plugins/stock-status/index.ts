@@ -21,8 +21,7 @@ export default definePlugin({
     let latest: { at: number; state: string; available: number; reply: Reply } | undefined;
 
     function describe(at: number, state: string, available: number): Reply {
-      // Without the store, or with a ledger that is frozen, any figure would be a guess.
-      const known = state !== 'unknown' && state !== 'frozen';
+      const { known } = sale;
       const band = available > low ? 'plenty' : available > 0 ? 'low' : 'none';
       const left = { ...(show === 'units' && { available: known ? available : null }), band: known ? band : null };
       const times = { starts_at: isoTime(sale.startsAt), ends_at: isoTime(sale.endsAt), now: isoTime(at) };

@@ -8,6 +8,6 @@ export default definePlugin({
   create({ name, reply }, host) {
     const state = host.switch(name);
     const off = refusal('switched_off', { wording: reply });
-    return { onRequest: () => (state.on ? undefined : off) };
+    return { steers: true, onRequest: () => (state.on ? undefined : off) };
   },
 });

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { isLoopback } from '../config/config.js';
-import { Problem } from './problem.js';
+import { AdminProblem } from '../sdk/index.js';
 
 const digest = (text: string) => createHash('sha256').update(text).digest();
 
@@ -10,7 +10,7 @@ export function authorise({ headers }: IncomingMessage, token: string | undefine
   if (token !== undefined) {
     const offered = /^Bearer +(.*)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
     if (timingSafeEqual(digest(offered), digest(token))) return;
-    throw new Problem(401, 'unauthorized', 'Send the header "Authorization: Bearer <admin.token>".', {
+    throw new AdminProblem(401, 'unauthorized', 'Send the header "Authorization: Bearer <admin.token>".', {
       headers: { 'WWW-Authenticate': 'Bearer' },
     });
   }
@@ -19,5 +19,9 @@ export function authorise({ headers }: IncomingMessage, token: string | undefine
   const local = isLoopback(host.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   if (local && (origin === undefined || origin === `http://${host}`) && (site === 'none' || site === 'same-origin'))
     return;
-  throw new Problem(403, 'cross_site', 'Without admin.token, only requests made on and for this machine are served.');
+  throw new AdminProblem(
+    403,
+    'cross_site',
+    'Without admin.token, only requests made on and for this machine are served.',
+  );
 }

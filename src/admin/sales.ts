@@ -1,12 +1,11 @@
 import { z } from 'zod';
+import { AdminProblem, type AdminRoute, readInput } from '../sdk/index.js';
 import { within } from '../stock/deadline.js';
 import type { LiveLedger } from '../stock/ledger.js';
 import { CALL_TIME } from '../stock/link.js';
 import { CLAIM_STATES, type Code, type Command, type Result, saleOf } from '../stock/model.js';
 import type { LiveSale } from '../stock/sale.js';
 import { describeClaim, summarise } from '../stock/summary.js';
-import { Problem } from './problem.js';
-import type { AdminRoute } from './server.js';
 
 const pageQuery = z.strictObject({
   state: z.enum(CLAIM_STATES).optional(),
@@ -16,12 +15,12 @@ const pageQuery = z.strictObject({
 
 const releaseOptions = z.strictObject({ refund: z.union([z.boolean(), z.stringbool()]).default(false) });
 
-const UNAVAILABLE = new Problem(
+const UNAVAILABLE = new AdminProblem(
   503,
   'store_unavailable',
   'The store did not answer. It is safe to repeat the request.',
 );
-const NO_CLAIM = new Problem(404, 'not_found', 'There is no such claim in any sale of this gateway.');
+const NO_CLAIM = new AdminProblem(404, 'not_found', 'There is no such claim in any sale of this gateway.');
 
 const NOT_SETTLED: Partial<Record<Code, [status: number, detail: string]>> = {
   sale_frozen: [503, 'The sale is frozen. Repeat the request when it has been recovered.'],
@@ -30,13 +29,6 @@ const NOT_SETTLED: Partial<Record<Code, [status: number, detail: string]>> = {
   refund_due: [409, 'The claim had lost its units, and they cannot be taken again. Refund the buyer.'],
   refunded: [409, 'The claim has been refunded.'],
 };
-
-function parse<T>(schema: z.ZodType<T>, input: unknown): T {
-  const result = schema.safeParse(input);
-  if (result.success) return result.data;
-  const complaints = result.error.issues.map(({ path, message }) => [...path, message].join(': '));
-  throw new Problem(400, 'bad_request', complaints.join('; '));
-}
 
 async function call(sale: LiveSale, command: Command): Promise<Result> {
   const result = await sale.link.call(command);
@@ -50,14 +42,14 @@ export function saleRoutes(ledger: LiveLedger): AdminRoute[] {
 
   function named(name: string): LiveSale {
     const sale = find(name);
-    if (!sale) throw new Problem(404, 'not_found', 'This gateway has no such sale.');
+    if (!sale) throw new AdminProblem(404, 'not_found', 'This gateway has no such sale.');
     return sale;
   }
 
   const show = async (sale: LiveSale) => summarise(sale.name, (await call(sale, { op: 'status' })).status, sale.config);
 
   async function list(name: string, query: unknown) {
-    const asked = parse(pageQuery, query);
+    const asked = readInput(pageQuery, query);
     const page = await within(CALL_TIME, named(name).link.store.page(name, asked)).catch(() => undefined);
     if (!page) throw UNAVAILABLE;
     return { claims: page.claims.map(describeClaim), next: page.next ?? null };
@@ -70,22 +62,22 @@ export function saleRoutes(ledger: LiveLedger): AdminRoute[] {
     const claim = claims[0] && describeClaim(claims[0]);
     if (code === 'ok') return claim;
     const refusal = NOT_SETTLED[code];
-    throw refusal ? new Problem(refusal[0], code, refusal[1], { members: { claim } }) : NO_CLAIM;
+    throw refusal ? new AdminProblem(refusal[0], code, refusal[1], { members: { claim } }) : NO_CLAIM;
   }
 
   return [
-    ['GET', /^\/v1\/sales$/, () => Promise.all(ledger.sales.map(show))],
-    ['GET', /^\/v1\/sales\/([\w-]+)$/, (name) => show(named(name))],
-    ['GET', /^\/v1\/sales\/([\w-]+)\/claims$/, list],
-    [
-      'POST',
-      /^\/v1\/claims\/([\w.-]+)\/confirm$/,
-      (id) => settle(id, ({ config }) => ({ op: 'confirm', id, per_user: config.per_user })),
-    ],
-    [
-      'POST',
-      /^\/v1\/claims\/([\w.-]+)\/release$/,
-      (id, input) => settle(id, () => ({ op: 'release', id, ...parse(releaseOptions, input) })),
-    ],
+    { method: 'GET', path: '/v1/sales', handle: () => Promise.all(ledger.sales.map(show)) },
+    { method: 'GET', path: '/v1/sales/:name', handle: ({ name = '' }) => show(named(name)) },
+    { method: 'GET', path: '/v1/sales/:name/claims', handle: ({ name = '' }, query) => list(name, query) },
+    {
+      method: 'POST',
+      path: '/v1/claims/:id/confirm',
+      handle: ({ id = '' }) => settle(id, ({ config }) => ({ op: 'confirm', id, per_user: config.per_user })),
+    },
+    {
+      method: 'POST',
+      path: '/v1/claims/:id/release',
+      handle: ({ id = '' }, input) => settle(id, () => ({ op: 'release', id, ...readInput(releaseOptions, input) })),
+    },
   ];
 }

@@ -1,30 +1,26 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { unescape as percentDecode } from 'node:querystring';
 import type { AdminConfig } from '../config/config.js';
 import type { Sample } from '../runtime/meters.js';
 import type { Log } from '../sdk/index.js';
+import { AdminProblem, type AdminRoute } from '../sdk/index.js';
 import type { LiveLedger } from '../stock/ledger.js';
 import { authorise } from './guard.js';
 import { ledgerSamples, METRICS_TYPE, renderMetrics } from './metrics.js';
-import { Problem } from './problem.js';
 import { saleRoutes } from './sales.js';
 
 const LARGEST_BODY = 64 * 1024;
 const MOST_CONNECTIONS = 1024;
 const REQUEST_TIME = 10_000;
 
-/** The handler gets what the path captured, and the query and the JSON body as one object. It returns JSON. */
-export type AdminRoute = [
-  method: string,
-  path: RegExp,
-  handler: (captured: string, input: unknown) => Promise<unknown>,
-];
-
 export interface Administered {
   readonly ledger: LiveLedger;
   readonly log: Log;
   ready(): boolean;
+  /** Those of the config that is live. */
+  routes(): readonly AdminRoute[];
   /** From every worker. */
   samples(): Promise<Sample[]>;
 }
@@ -71,9 +67,9 @@ export class AdminServer {
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const [status, headers, body] = await this.#answer(request).catch((error: unknown) => {
-      if (!(error instanceof Problem)) this.#gateway.log.error({ err: error }, 'admin request failed');
+      if (!(error instanceof AdminProblem)) this.#gateway.log.error({ err: error }, 'admin request failed');
       const { status, reason, message, extras } =
-        error instanceof Problem ? error : new Problem(500, 'internal_error', 'See the log.');
+        error instanceof AdminProblem ? error : new AdminProblem(500, 'internal_error', 'See the log.');
       const problem = { title: STATUS_CODES[status], status, reason, detail: message, ...extras.members };
       return json(status, problem, { 'Content-Type': 'application/problem+json', ...extras.headers });
     });
@@ -94,12 +90,25 @@ export class AdminServer {
     }
 
     authorise(request, this.#config.token);
-    const [allowed, pattern, handler] = this.#routes.find(([, pattern]) => pattern.test(path)) ?? [];
-    if (!allowed || !pattern || !handler) throw new Problem(404, 'not_found', 'There is no such admin route.');
-    if (method !== allowed) throw new Problem(405, 'bad_request', `Use ${allowed}.`, { headers: { Allow: allowed } });
+    const here = [...this.#routes, ...gateway.routes()].flatMap((route) => {
+      const params = paramsOf(route.path, path);
+      return params ? [{ route, params }] : [];
+    });
+    const found = here.find(({ route }) => route.method === method);
+    if (!found) {
+      const Allow = [...new Set(here.map(({ route }) => route.method))].join(', ');
+      if (!Allow) throw new AdminProblem(404, 'not_found', 'There is no such admin route.');
+      throw new AdminProblem(405, 'bad_request', `Use ${Allow}.`, { headers: { Allow } });
+    }
     const input = { ...Object.fromEntries(new URLSearchParams(query)), ...(await readJson(request)) };
-    return json(200, await handler(pattern.exec(path)?.[1] ?? '', input));
+    return json(200, (await found.route.handle(found.params, input)) ?? {});
   }
+}
+
+function paramsOf(pattern: string, path: string): Record<string, string> | undefined {
+  const match = new RegExp(`^${pattern.replace(/:(\w+)/g, '(?<$1>[^/]+)')}$`).exec(path);
+  if (!match) return undefined;
+  return Object.fromEntries(Object.entries(match.groups ?? {}).map(([name, value]) => [name, percentDecode(value)]));
 }
 
 async function readJson(request: IncomingMessage): Promise<object> {
@@ -107,12 +116,12 @@ async function readJson(request: IncomingMessage): Promise<object> {
   for await (const chunk of request.setEncoding('utf8').iterator({ destroyOnReturn: false })) {
     text += chunk;
     if (text.length > LARGEST_BODY) {
-      throw new Problem(413, 'too_large', 'The body is larger than 64KB.', { headers: { Connection: 'close' } });
+      throw new AdminProblem(413, 'too_large', 'The body is larger than 64KB.', { headers: { Connection: 'close' } });
     }
   }
   try {
     const value = JSON.parse(text.trim() || '{}');
     if (value?.constructor === Object) return value;
   } catch {}
-  throw new Problem(400, 'bad_request', 'The body must be a JSON object, such as {"refund": true}.');
+  throw new AdminProblem(400, 'bad_request', 'The body must be a JSON object, such as {"refund": true}.');
 }

@@ -4,8 +4,7 @@ import { readSource } from '../config/source.js';
 import { findWarnings } from '../config/warnings.js';
 import { Worker } from './boot/worker.js';
 import { type ConfigOption, configOption } from './options.js';
-
-const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`;
+import { counted } from './words.js';
 
 export const check = new Command('check')
   .description('validate the config without serving; exit 1 on errors')

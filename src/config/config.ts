@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import ipaddr from 'ipaddr.js';
 import { z } from 'zod';
-import { REASONS, type Reason, type StandardSchema, type Wording, wording } from '../sdk/index.js';
+import { network, REASONS, type Reason, type StandardSchema, type Wording, wording } from '../sdk/index.js';
 import { type Problem, unknown } from './problems.js';
 import * as schemas from './schemas.js';
 import { Section } from './section.js';
@@ -15,7 +15,6 @@ export type RedisConfig = z.output<ReturnType<typeof schemas.redis>>;
 export type UpstreamConfig = z.output<ReturnType<typeof schemas.upstream>> & { name: string };
 export type SaleConfig = z.output<typeof schemas.sale> & { name: string };
 export type MatchConfig = z.output<typeof schemas.match>[number];
-export type Network = z.output<typeof schemas.network>;
 export type Replies = Partial<Record<Reason, Wording>>;
 
 export interface StepConfig {
@@ -82,8 +81,8 @@ function readTopLevel(root: Section, folder: string) {
     stateDir: resolve(folder, readWithDefault(root.at('state_dir'), schemas.text, '.sluice')),
     secret: readOr(root.at('secret'), z.string().optional(), undefined) || undefined,
     trustedProxies: listOf(root.at('trusted_proxies')).flatMap((item) => {
-      const network = item.read(schemas.network);
-      return network ? [network.value] : [];
+      const range = item.read(network());
+      return range ? [range.value] : [];
     }),
     plugins: listOf(root.at('plugins')),
     user: root.at('user').kind === 'empty' ? undefined : readOr(root.at('user'), schemas.user, ['ip']),

@@ -1,10 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { METHODS } from 'node:http';
 import { resolve } from 'node:path';
-import ipaddr from 'ipaddr.js';
 import { z } from 'zod';
-import { count, duration, fieldName, foldSku, oneOrMore, size } from '../sdk/index.js';
-import { parsed } from '../sdk/values.js';
+import { count, duration, fieldName, foldSku, oneOrMore, parsed, redisUrl, size } from '../sdk/index.js';
 
 // The shape of each part of gateway.yaml. What one part needs of another is checked in config.ts.
 
@@ -30,13 +28,6 @@ export const admin = z.strictObject({
 });
 
 export const workers = z.union([z.literal('auto'), count(1, 256)], 'expected "auto" or a whole number from 1 to 256');
-
-export const network = parsed('an address or a range such as 10.0.0.0/8', (written) => {
-  const [host = ''] = written.split('/');
-  if (!ipaddr.IPv4.isValidFourPartDecimal(host) && !ipaddr.IPv6.isValid(host)) return undefined;
-  const range = written === host ? `${host}/${host.includes(':') ? 128 : 32}` : written;
-  return ipaddr.isValidCIDR(range) ? ipaddr.parseCIDR(range) : undefined;
-});
 
 export const limits = z.strictObject({
   header_size: size()
@@ -95,20 +86,14 @@ export const upstream = (folder: string) =>
     tls: tls(folder).optional(),
   });
 
-const redisUrl = parsed('a URL such as redis://127.0.0.1:6379', (written) => {
-  const url = URL.parse(written.includes('://') ? written : `redis://${written}`);
-  const plain = url && /^rediss?:$/.test(url.protocol) && url.hostname && /^\/?\d*$/.test(url.pathname + url.search);
-  return plain && !/%(?![\da-f]{2})/i.test(url.href) ? url : undefined;
-});
-
-export const redisAtUrl = redisUrl.transform((url) => ({ url, prefix: 'sluice:', min_replicas: 0 }));
+export const redisAtUrl = redisUrl().transform((url) => ({ url, prefix: 'sluice:', min_replicas: 0 }));
 
 export const redis = (folder: string) =>
   z
     .strictObject({
-      url: redisUrl.optional(),
-      cluster: oneOrMore(redisUrl).optional(),
-      sentinels: oneOrMore(redisUrl).optional(),
+      url: redisUrl().optional(),
+      cluster: oneOrMore(redisUrl()).optional(),
+      sentinels: oneOrMore(redisUrl()).optional(),
       name: text.optional(),
       username: text.optional(),
       password: text.optional(),

@@ -2,6 +2,7 @@ import type { Dispatcher } from '../runtime/dispatcher.js';
 import type { Exchange } from '../runtime/exchange.js';
 import type { Client } from '../runtime/ports.js';
 import { Request } from '../runtime/request.js';
+import { Batch } from './batch.js';
 import type { Connection } from './connection.js';
 import { admittedHeaders } from './header-rules.js';
 import type { Senders } from './senders.js';
@@ -18,6 +19,7 @@ export class Entrance {
   readonly dispatcher: Dispatcher;
   /** The gateway is stopping, so each answer closes its connection. */
   draining = false;
+  readonly batch = new Batch();
   readonly #senders: Senders;
 
   constructor(dispatcher: Dispatcher, senders: Senders) {

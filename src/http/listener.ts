@@ -3,12 +3,13 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import type { Config, Limits } from '../config/config.js';
 import type { Address } from '../config/schemas.js';
 import type { Dispatcher } from '../runtime/dispatcher.js';
-import type { Services } from '../runtime/routes.js';
+import type { Services } from '../runtime/host.js';
 import { refusal } from '../sdk/index.js';
 import { Connection } from './connection.js';
 import { Entrance } from './entrance.js';
 import { FastLane } from './fast-lane.js';
 import { GeneralLane } from './general-lane.js';
+import { descriptorOf } from './outbox.js';
 import { Senders } from './senders.js';
 import { partingBytes } from './wire.js';
 
@@ -52,9 +53,9 @@ export class Listener {
     return this.#server.address() as AddressInfo;
   }
 
-  /** For other threads to listen on. Node has no public way to ask for it. */
+  /** For other threads to listen on. */
   get descriptor(): number {
-    return (this.#server as Server & { _handle: { fd: number } })._handle.fd;
+    return descriptorOf(this.#server);
   }
 
   async listen(where: Address | { fd: number }): Promise<void> {

@@ -1,8 +1,8 @@
 import ipaddr from 'ipaddr.js';
 import { LRUCache } from 'lru-cache';
-import type { Network } from '../config/config.js';
-import type { Sender } from '../runtime/request.js';
+import { type Sender, senderAt } from '../runtime/request.js';
 import type { ReadonlyHeaders } from '../sdk/index.js';
+import { ipv4Number, type Network, Networks } from '../sdk/networks.js';
 
 /** No real chain of proxies is longer. */
 const MOST_HOPS = 32;
@@ -18,12 +18,12 @@ export type Peer = Address & Sender;
 
 /** Works out who sent a request, believing only `trusted_proxies`. */
 export class Senders {
-  readonly #trusted: readonly Network[];
-  // Parsing an address costs about as much as the rest of a refusal.
+  readonly #trusted: Networks;
+  // Parsing any other than a plain IPv4 address costs about as much as the rest of a refusal.
   readonly #known = new LRUCache<string, Address>({ max: 50_000 });
 
   constructor(trusted: readonly Network[]) {
-    this.#trusted = trusted;
+    this.#trusted = new Networks(trusted);
   }
 
   peer(remoteAddress: string): Peer {
@@ -34,29 +34,30 @@ export class Senders {
   /** The rightmost hop that is not trusted: all that stands to its left is the client's own invention. */
   sender(peer: Peer, headers: ReadonlyHeaders): Sender {
     if (!peer.trusted) return peer;
-    const hops = headers.all('x-forwarded-for').join(',').split(',').slice(-MOST_HOPS);
+    const lines = headers.all('x-forwarded-for');
+    const hops = lines.length === 1 ? (lines[0] as string) : lines.join();
     let client: Address = peer;
-    while (client.trusted && hops.length > 0) {
-      const hop = this.#address(hops.pop() as string);
+    for (let end = hops.length, count = 0; client.trusted && end > 0 && count < MOST_HOPS; count++) {
+      let start = end;
+      while (start > 0 && hops.charCodeAt(start - 1) !== 0x2c) start--;
+      const hop = this.#address(hops.slice(start, end).trim());
       if (!hop) break;
       client = hop;
+      end = start - 1;
     }
     return { peer: peer.ip, ip: client.ip, network: client.network };
   }
 
   #address(written: string): Address | undefined {
+    const number = ipv4Number(written);
+    if (number >= 0) return { ip: written, network: written, trusted: this.#trusted.hasIpv4(number) };
     const known = this.#known.get(written);
     if (known) return known;
     // Some proxies add the client's port.
-    const bare = written.length > 64 ? '' : written.trim().replace(/^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$/, '$1$2');
+    const bare = written.length > 64 ? '' : written.replace(/^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$/, '$1$2');
     if (!ipaddr.isValid(bare)) return undefined;
-    const parsed = ipaddr.process(bare);
-    const ip = parsed.toString();
-    const address = {
-      ip,
-      network: parsed instanceof ipaddr.IPv6 ? `${new ipaddr.IPv6([...parsed.parts.slice(0, 4), 0, 0, 0, 0])}/64` : ip,
-      trusted: this.#trusted.some((range) => range[0].kind() === parsed.kind() && parsed.match(range)),
-    };
+    const ip = ipaddr.process(bare).toString();
+    const address = { ip, network: senderAt(ip, ip).network, trusted: this.#trusted.has(ip) };
     // The key is copied, because a slice would keep the request's whole head in memory.
     this.#known.set(Buffer.from(written, 'latin1').toString('latin1'), address);
     return address;

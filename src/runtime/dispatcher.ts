@@ -1,16 +1,20 @@
 import type { Config, Limits } from '../config/config.js';
-import type { Refusal, Reply } from '../sdk/index.js';
+import { type AdminRoute, type Refusal, type Reply, refusal } from '../sdk/index.js';
 import { Exchange } from './exchange.js';
+import type { Services } from './host.js';
 import { sparingly } from './log.js';
 import { Tally } from './meters.js';
 import { GATEWAY_LAYER } from './plugins.js';
 import type { Client, Forwarder } from './ports.js';
 import { Phrasebook } from './replies.js';
 import type { Request } from './request.js';
-import { type Exit, Route, type Services } from './routes.js';
+import { type Course, type Exit, type Layer, Route } from './routes.js';
 
 /** The route label of a request that found none. No route can have this name. */
 const NO_ROUTE = '_none';
+
+const OWN_PATHS = '/.sluice/';
+const NOT_FOUND = refusal('not_found');
 
 /** Where the lanes hand requests in. Making one changes nothing; mistakes are reported in the config's file. */
 export class Dispatcher {
@@ -21,9 +25,11 @@ export class Dispatcher {
   readonly onError: (error: unknown) => void;
   /** Exchanges whose watchers have not all ended. They can outlive their connections. */
   inFlight = 0;
+  readonly adminRoutes: AdminRoute[] = [];
+  readonly #endpoints = new Map<string, Course & { layers: Layer[] }>();
 
   constructor(config: Config, services: Services, forwarder: Forwarder) {
-    this.routes = config.routes.map((route) => new Route(route, config, services));
+    this.routes = config.routes.map((route) => new Route(route, this, config, services));
     this.unrouted = {
       phrasebook: new Phrasebook(config.replies),
       gatewayTally: new Tally(services.metrics, NO_ROUTE, GATEWAY_LAYER),
@@ -36,6 +42,19 @@ export class Dispatcher {
 
   exchange(request: Request, client: Client): Exchange {
     return new Exchange(this, request, client);
+  }
+
+  addEndpoint(name: string, { phrasebook, gatewayTally, upstreamTally }: Route, layer: Layer): void {
+    const last = { ...layer, step: { onRequest: () => NOT_FOUND } };
+    const course = this.#endpoints.get(name) ?? { phrasebook, gatewayTally, upstreamTally, layers: [last] };
+    course.layers.splice(-1, 0, layer);
+    this.#endpoints.set(name, course);
+  }
+
+  endpointAt(path: string): Course | undefined {
+    if (!path.startsWith(OWN_PATHS)) return undefined;
+    const end = path.indexOf('/', OWN_PATHS.length);
+    return this.#endpoints.get(path.slice(OWN_PATHS.length, end < 0 ? undefined : end));
   }
 
   /** Words and counts the refusal of something that never became a request. */

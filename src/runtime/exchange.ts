@@ -6,7 +6,7 @@ import { readPath } from './path.js';
 import type { Client } from './ports.js';
 import { Relay } from './relay.js';
 import type { Request } from './request.js';
-import type { Exit, Layer, Route } from './routes.js';
+import type { Course, Exit, Layer, Route } from './routes.js';
 import { Watchers } from './watchers.js';
 
 /** How long a client's last byte waits for watchers, so that its next request finds the claim settled. */
@@ -47,8 +47,22 @@ export class Exchange {
       this.answer(BAD_PATH, this.#exit.gatewayTally, REFUSED);
       return;
     }
-    this.request.path = paths[0] as string;
-    this.#route(paths);
+    const path = paths[0] as string;
+    this.request.path = path;
+    const endpoint = this.#dispatcher.endpointAt(path);
+    if (endpoint) {
+      this.#exit = endpoint;
+      this.#run(endpoint, 0);
+    } else {
+      this.#route(paths);
+    }
+  }
+
+  /** Starts a request whose way is already known. */
+  follow(course: Course): void {
+    this.#dispatcher.inFlight++;
+    this.#exit = course;
+    this.#run(course, 0);
   }
 
   onClientLeft(): void {
@@ -60,8 +74,13 @@ export class Exchange {
     this.#relay?.resume();
   }
 
-  /** Ends the exchange with an answer of the gateway's own. */
+  /** Ends the exchange with an answer of the gateway's own, unless a watcher has a better one. */
   answer(reply: Reply, tally: Tally, outcome: Outcome): void {
+    const other = this.#ended ? undefined : this.watchers?.instead(reply.status, reply.headers);
+    this.send(other?.reply ?? reply, other?.layer.tally ?? tally, outcome);
+  }
+
+  send(reply: Reply, tally: Tally, outcome: Outcome): void {
     const worded = this.#exit.phrasebook.word(reply, this.request.headers);
     this.end(tally, reply.outcome, outcome, () => this.client.send(worded));
   }
@@ -129,7 +148,7 @@ export class Exchange {
     return undefined;
   }
 
-  #run(route: Route, from: number): void {
+  #run(route: Course, from: number): void {
     const { layers } = route;
     for (let index = from; !this.request.abandoned; index++) {
       const layer = layers[index];

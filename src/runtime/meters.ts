@@ -81,3 +81,6 @@ export class Tally {
     counter.add(1);
   }
 }
+
+/** For what is no client's request. */
+export const UNCOUNTED = new Tally(new Meters(), '', '');

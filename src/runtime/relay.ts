@@ -2,6 +2,7 @@ import { type Headers, type Outcome, refusal, type Server } from '../sdk/index.j
 import type { Exchange } from './exchange.js';
 import type { Tally } from './meters.js';
 import { type Call, type Failure, type Forwarder, isBodiless, type Receiver } from './ports.js';
+import type { Watchers } from './watchers.js';
 
 const INTERNAL_ERROR = refusal('internal_error');
 
@@ -21,6 +22,7 @@ export class Relay implements Receiver {
   /** The body so far, while a watcher wants it and it fits. */
   #kept: Buffer[] | undefined;
   #room = 0;
+  #replacement: ReturnType<Watchers['instead']>;
 
   constructor(exchange: Exchange, tally: Tally, forwarder: Forwarder) {
     this.#exchange = exchange;
@@ -57,10 +59,12 @@ export class Relay implements Receiver {
       return;
     }
     this.#remaining = isBodiless(request.method, status) ? 0 : (length ?? Infinity);
+    this.#replacement = watchers?.instead(status, headers);
     this.#room = watchers?.keepBody ?? 0;
     if (this.#room > 0 && this.#room >= (length ?? 0)) this.#kept = [];
 
-    if (request.abandoned) this.onClientLeft();
+    if (this.#replacement) this.#replaceUnlessKeeping();
+    else if (request.abandoned) this.onClientLeft();
     else if (this.#remaining === 0) this.#heldHead = () => client.start(status, headers, length);
     else client.start(status, headers, length);
   }
@@ -72,7 +76,8 @@ export class Relay implements Receiver {
     if (this.#room < 0) this.#kept = undefined;
     this.#kept?.push(chunk);
 
-    if (request.abandoned) this.onClientLeft();
+    if (this.#replacement) this.#replaceUnlessKeeping();
+    else if (request.abandoned) this.onClientLeft();
     else if (this.#remaining === 0) this.#heldChunk = chunk;
     // While the body is being kept it is in memory anyway, and a slow client must not hold the watchers up.
     else if (!client.write(chunk)) return this.#kept !== undefined;
@@ -81,6 +86,7 @@ export class Relay implements Receiver {
 
   onComplete(): void {
     const outcome = { ...this.#outcome(undefined), body: this.#kept && Buffer.concat(this.#kept) };
+    if (this.#replace(outcome)) return;
     this.#exchange.end(this.#tally, 'forwarded', outcome, () => {
       this.#heldHead?.();
       this.#exchange.client.end(this.#heldChunk);
@@ -89,8 +95,22 @@ export class Relay implements Receiver {
 
   onFailure({ refusal, fault }: Failure): void {
     const outcome = this.#outcome(fault);
+    if (this.#replace(outcome)) return;
     if (this.#status === undefined) this.#exchange.answer(refusal, this.#tally, outcome);
     else this.#exchange.end(this.#tally, refusal.reason, outcome, () => this.#exchange.client.abort());
+  }
+
+  /** An answer that the client will not get is read only for as long as a watcher wants it. */
+  #replaceUnlessKeeping(): void {
+    if (this.#kept || this.#remaining === 0) return;
+    this.#call?.cancel();
+    this.#replace(this.#outcome(undefined));
+  }
+
+  #replace(outcome: Outcome): boolean {
+    const replacement = this.#replacement;
+    if (replacement) this.#exchange.send(replacement.reply, replacement.layer.tally, outcome);
+    return replacement !== undefined;
   }
 
   #outcome(fault: Outcome['fault']): Outcome {

@@ -21,3 +21,6 @@ export class Phrasebook {
     return worded;
   }
 }
+
+/** For the gateway's own requests, whose sender wants the reason and not the words. */
+export const AS_THEY_ARE: Pick<Phrasebook, 'word'> = { word: (reply) => reply };

@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import ipaddr from 'ipaddr.js';
 import { isHopHeader } from '../sdk/headers.js';
 import type { Headers, Inbound, Server } from '../sdk/index.js';
 import type { Branch } from './fields/document.js';
@@ -17,6 +18,11 @@ export interface Sender {
   readonly ip: string;
   /** The address as limits count it: an IPv6 client has a whole /64 to itself. */
   readonly network: string;
+}
+
+export function senderAt(ip: string, peer: string): Sender {
+  if (!ipaddr.IPv6.isValid(ip)) return { peer, ip, network: ip };
+  return { peer, ip, network: `${new ipaddr.IPv6([...ipaddr.IPv6.parse(ip).parts.slice(0, 4), 0, 0, 0, 0])}/64` };
 }
 
 const NO_SERVERS: readonly Server[] = [];
@@ -48,6 +54,14 @@ export class Request implements Inbound {
 
   get ip(): string {
     return this.sender.ip;
+  }
+
+  get peer(): string {
+    return this.sender.peer;
+  }
+
+  get bytes(): Buffer | undefined {
+    return Buffer.isBuffer(this.body) ? this.body : undefined;
   }
 
   get host(): string {

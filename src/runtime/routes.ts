@@ -1,40 +1,18 @@
 import type { Config, RouteConfig, StepConfig } from '../config/config.js';
 import { unknown } from '../config/problems.js';
 import type { Section } from '../config/section.js';
-import {
-  type Clock,
-  type Host,
-  type Ledger,
-  type Log,
-  type Metrics,
-  OptionError,
-  type Plugin,
-  type Server,
-  type Step,
-  type Upstream,
-} from '../sdk/index.js';
-import { compileFields } from './fields/compile.js';
+import { type Host, OptionError, type Server, type Step, type Upstream } from '../sdk/index.js';
+import type { Dispatcher } from './dispatcher.js';
+import { createHost, type Services } from './host.js';
 import { sparingly } from './log.js';
 import { Matcher } from './matcher.js';
-import { Tally } from './meters.js';
+import { Tally, UNCOUNTED } from './meters.js';
 import { GATEWAY_LAYER, UPSTREAM_LAYER } from './plugins.js';
-import { Phrasebook } from './replies.js';
-import type { SharedMemory } from './shared-memory.js';
-
-/** What outlives any one set of routes. */
-export interface Services {
-  readonly plugins: ReadonlyMap<string, Plugin>;
-  readonly upstreams: ReadonlyMap<string, Upstream>;
-  readonly ledger: Ledger;
-  readonly metrics: Metrics;
-  readonly memory: SharedMemory;
-  readonly kept: Map<string, unknown>;
-  readonly clock: Clock;
-  readonly log: Log;
-}
+import { AS_THEY_ARE, Phrasebook } from './replies.js';
 
 /** One entry of a chain. */
 export interface Layer {
+  readonly plugin: string;
   readonly step: Step;
   readonly tally: Tally;
   onError(error: unknown): void;
@@ -42,38 +20,58 @@ export interface Layer {
 
 /** Where a request's end is worded and counted, before or after it has found its route. */
 export interface Exit {
-  readonly phrasebook: Phrasebook;
+  readonly phrasebook: Pick<Phrasebook, 'word'>;
   readonly gatewayTally: Tally;
 }
 
-export class Route implements Exit {
+/** Layers to pass on the way to the shop. */
+export interface Course extends Exit {
+  readonly layers: readonly Layer[];
+  readonly upstreamTally: Tally;
+}
+
+export class Route implements Course {
+  readonly name: string;
+  readonly upstream: Upstream;
   readonly matchers: Matcher[] = [];
   readonly layers: Layer[] = [];
   readonly phrasebook: Phrasebook;
   readonly gatewayTally: Tally;
   readonly upstreamTally: Tally;
+  /** The way of the gateway's own requests: only the steps that steer. */
+  readonly errands: Course;
   collectsBody = false;
+  readonly #services: Services;
   /** The upstream's servers, starting from each one in turn. */
   readonly #rotations: Server[][];
   #turn = 0;
 
-  constructor(route: RouteConfig, config: Config, services: Services) {
-    this.phrasebook = new Phrasebook(route.replies);
-    this.gatewayTally = new Tally(services.metrics, route.name, GATEWAY_LAYER);
-    this.upstreamTally = new Tally(services.metrics, route.name, UPSTREAM_LAYER);
-    const upstream = services.upstreams.get(route.upstream) ?? { name: '', servers: [], timeout: 0 };
-    const { servers } = upstream;
+  constructor(routeConfig: RouteConfig, dispatcher: Dispatcher, config: Config, services: Services) {
+    const { name, chain } = routeConfig;
+    this.name = name;
+    this.#services = services;
+    this.phrasebook = new Phrasebook(routeConfig.replies);
+    this.gatewayTally = new Tally(services.metrics, name, GATEWAY_LAYER);
+    this.upstreamTally = new Tally(services.metrics, name, UPSTREAM_LAYER);
+    this.upstream = services.upstreams.get(routeConfig.upstream) ?? { name: '', servers: [], timeout: 0 };
+    const { servers } = this.upstream;
     this.#rotations = servers.map((_server, first) => [...servers.slice(first), ...servers.slice(0, first)]);
 
-    for (const match of route.match ?? []) {
-      reporting(route.section.at('match'), () => this.matchers.push(new Matcher(match, config.user)));
+    for (const match of routeConfig.match ?? []) {
+      reporting(routeConfig.section.at('match'), () => this.matchers.push(new Matcher(match, config.user)));
     }
-    for (const [index, entry] of route.chain.entries()) {
-      const twins = route.chain.slice(0, index).filter(({ plugin }) => plugin === entry.plugin).length;
-      const host = this.#hostFor(entry.plugin, `${route.name}/${twins}`, { route, upstream, config, services });
-      const layer = createLayer(entry, host, services);
-      if (layer) this.layers.push(layer);
+    for (const [index, entry] of chain.entries()) {
+      const { plugin } = entry;
+      const id = `${name}/${chain.slice(0, index).filter((earlier) => earlier.plugin === plugin).length}`;
+      const step = createStep(
+        entry,
+        createHost({ plugin, id, route: this, routeConfig, dispatcher, config, services }),
+        services,
+      );
+      if (step) this.layers.push(this.layer(plugin, step));
     }
+    const layers = this.layers.filter(({ step }) => step.steers).map((layer) => ({ ...layer, tally: UNCOUNTED }));
+    this.errands = { layers, phrasebook: AS_THEY_ARE, gatewayTally: UNCOUNTED, upstreamTally: UNCOUNTED };
   }
 
   /** Round robin. */
@@ -82,46 +80,17 @@ export class Route implements Exit {
     return this.#rotations[this.#turn] as Server[];
   }
 
-  #hostFor(plugin: string, id: string, { route, upstream, config, services }: Surroundings): Host {
-    const { ledger, metrics, clock, log, kept, memory } = services;
-    const collectBody = () => {
-      this.collectsBody = true;
-    };
-    const scope = {
-      user: config.user,
-      params: this.matchers.flatMap(({ params }) => params),
-      onBodyField: collectBody,
-    };
-    return {
-      ...{ route: route.name, id, upstream, ledger, metrics, clock, log, collectBody },
-      userFields: config.user ?? [],
-      field: (names) => compileFields(names, scope),
-      shared: (key, bytes) => memory.block(`${plugin} ${key}`, bytes),
-      switch(name) {
-        const on = config.switches.get(name);
-        if (on === undefined) throw new OptionError(unknown('switch', name, [...config.switches.keys()]));
-        return { on };
-      },
-      keep<T>(key: string, make: () => T): T {
-        const name = `${plugin} ${key}`;
-        if (!kept.has(name)) kept.set(name, make());
-        return kept.get(name) as T;
-      },
-    };
+  layer(plugin: string, step: Step): Layer {
+    const { log, metrics } = this.#services;
+    const logError = sparingly((facts) => log.error({ route: this.name, plugin, ...facts }, 'plugin failed'));
+    return { plugin, step, tally: new Tally(metrics, this.name, plugin), onError: (err) => logError({ err }) };
   }
 }
 
-interface Surroundings {
-  route: RouteConfig;
-  upstream: Upstream;
-  config: Config;
-  services: Services;
-}
-
-function createLayer({ plugin: name, entry, options }: StepConfig, host: Host, services: Services): Layer | undefined {
-  const plugin = services.plugins.get(name);
+function createStep({ plugin: name, entry, options }: StepConfig, host: Host, { plugins }: Services): Step | undefined {
+  const plugin = plugins.get(name);
   if (!plugin) {
-    entry.report(unknown('plugin', name, [...services.plugins.keys()]));
+    entry.report(unknown('plugin', name, [...plugins.keys()]));
     return undefined;
   }
   return reporting(options, () => {
@@ -129,10 +98,7 @@ function createLayer({ plugin: name, entry, options }: StepConfig, host: Host, s
     if (!read) return undefined;
     const step = plugin.create(read.value, host);
     if (typeof step?.onRequest !== 'function') throw new Error('create() returned no onRequest function');
-    const logError = sparingly((facts) =>
-      host.log.error({ route: host.route, plugin: name, ...facts }, 'plugin failed'),
-    );
-    return { step, tally: new Tally(services.metrics, host.route, name), onError: (err) => logError({ err }) };
+    return step;
   });
 }
 

@@ -1,13 +1,15 @@
-import type { Headers, Outcome, Watcher } from '../sdk/index.js';
+import { type Headers, type Outcome, type ReadonlyHeaders, Reply, type Watcher } from '../sdk/index.js';
 import type { Layer } from './routes.js';
+
+type Owner = Pick<Layer, 'tally' | 'onError'>;
 
 /** The watchers of one request, latest first. One that throws never keeps another from its turn. */
 export class Watchers {
   readonly #watcher: Watcher;
-  readonly #layer: Layer;
+  readonly #layer: Owner;
   readonly #earlier: Watchers | undefined;
 
-  constructor(watcher: Watcher, layer: Layer, earlier: Watchers | undefined) {
+  constructor(watcher: Watcher, layer: Owner, earlier: Watchers | undefined) {
     this.#watcher = watcher;
     this.#layer = layer;
     this.#earlier = earlier;
@@ -18,8 +20,8 @@ export class Watchers {
   }
 
   /** Returns a layer whose watcher threw, if any did. */
-  head(status: number, headers: Headers): Layer | undefined {
-    let failed: Layer | undefined;
+  head(status: number, headers: Headers): Owner | undefined {
+    let failed: Owner | undefined;
     try {
       this.#watcher.onHead?.(status, headers);
     } catch (error) {
@@ -27,6 +29,18 @@ export class Watchers {
       failed = this.#layer;
     }
     return this.#earlier?.head(status, headers) ?? failed;
+  }
+
+  /** The answer that a watcher wants the client to have in place of this one, and that watcher's layer. */
+  instead(status: number, headers: ReadonlyHeaders): { reply: Reply; layer: Owner } | undefined {
+    let own: { reply: Reply; layer: Owner } | undefined;
+    try {
+      const reply = this.#watcher.instead?.(status, headers);
+      if (reply instanceof Reply) own = { reply, layer: this.#layer };
+    } catch (error) {
+      this.#layer.onError(error);
+    }
+    return this.#earlier?.instead(own?.reply.status ?? status, own?.reply.headers ?? headers) ?? own;
   }
 
   /** There is a promise only if a watcher returned one. It never rejects. */

@@ -21,6 +21,10 @@ export interface Sale {
   /** From this worker's view, like `available`, `now` and `refuses`: none of them calls the store. */
   readonly state: SaleState;
   readonly available: number;
+  /** Units that are held or in doubt, and may yet come back. */
+  readonly reserved: number;
+  /** False without the store, or with a ledger that is frozen: `available` is then a guess. */
+  readonly known: boolean;
   /** The time by the store's clock. */
   now(): number;
   /** Why a claim for this many units is bound to fail, if it is. */

@@ -1,7 +1,9 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { Headers } from './headers.js';
+import type { AdminRoute } from './admin.js';
+import type { Fleet, Keyring } from './fleet.js';
+import type { Headers, ReadonlyHeaders } from './headers.js';
 import type { Ledger } from './ledger.js';
-import type { Reply } from './reply.js';
+import type { Refusal, Reply } from './reply.js';
 import type { Field, Inbound, Server, Upstream } from './request.js';
 
 export type StandardSchema<Config> = StandardSchemaV1<unknown, Config>;
@@ -19,6 +21,10 @@ export const definePlugin = <Config>(plugin: Omit<Plugin<Config>, 'api'>): Plugi
 
 export interface Step {
   onRequest(request: Inbound): Verdict | Promise<Verdict>;
+  /** It chooses the server, or keeps requests from one. Such steps also run for `Host.send`. */
+  readonly steers?: boolean;
+  /** It takes payments for held units, and returns a watcher for a buyer who has one. */
+  readonly pays?: boolean;
   /** The step goes live: the place for timers and connections. */
   start?(): void | Promise<void>;
   /** The step's last request has ended. */
@@ -32,6 +38,11 @@ export type Verdict = undefined | Reply | Watcher;
 export interface Watcher {
   /** The shop's head, before the client gets it. The headers may be edited. */
   onHead?(status: number, headers: Headers): void;
+  /**
+   * May give the client another answer: in place of the shop's, after `onHead`, or in place of a later step's reply or
+   * of the gateway's own for a shop that failed. The earliest watcher has the last word.
+   */
+  instead?(status: number, headers: ReadonlyHeaders): Reply | undefined;
   /** Asks for `Outcome.body`, if it has no more than this many bytes. Read after `onHead`. */
   readonly keepBody?: number;
   /** Called exactly once, however the request ends. The client's last byte waits briefly for the promise. */
@@ -49,6 +60,28 @@ export interface Outcome {
   readonly fault?: 'client' | 'upstream' | 'gateway';
   /** The shop's whole body, if a watcher asked for it and it fitted. */
   readonly body?: Buffer;
+}
+
+/** A request that a plugin sends to the shop. */
+export interface Errand {
+  readonly method: string;
+  readonly target: string;
+  readonly headers: ReadonlyHeaders;
+  readonly body?: Buffer;
+  /** The client on whose behalf it goes, and the other end of that client's connection. */
+  readonly ip?: string;
+  readonly peer?: string;
+  /** Goes straight there. Left out, the route's steps that steer choose the server, or refuse. */
+  readonly server?: Server;
+  /** A larger answer is cut off, and has no `body`. 1 MB by default. */
+  readonly keepBody?: number;
+}
+
+export interface Answer extends Outcome {
+  /** The shop's, when it answered. */
+  readonly headers: Headers | undefined;
+  /** What a client would have been told in place of an answer. */
+  readonly refusal: Refusal | undefined;
 }
 
 export interface Clock {
@@ -84,6 +117,9 @@ export interface Host {
   /** The top-level `user:`, for a plugin that must know where the buyer's id travels. */
   readonly userFields: readonly string[];
   readonly ledger: Ledger;
+  readonly fleet: Fleet;
+  /** The config file's folder, to which its paths are relative. */
+  readonly folder: string;
   readonly metrics: Metrics;
   readonly clock: Clock;
   readonly log: Log;
@@ -91,6 +127,15 @@ export interface Host {
   field(names: string | readonly string[]): Field;
   /** Has the whole body received before the chain runs, as any `body.*` field does. */
   collectBody(): void;
+  /** Another entry of `upstreams:`. A step sends a request there by setting `request.servers`. */
+  upstreamNamed(name: string): Upstream;
+  /** Never rejects. It is sent at most once, and is not counted among the requests. */
+  send(errand: Errand): Promise<Answer>;
+  /** Serves `/.sluice/NAME` and all below it. Those who share a name are asked in turn, until one has a reply. */
+  endpoint(name: string, onRequest: (request: Inbound) => Reply | undefined | Promise<Reply | undefined>): void;
+  /** Adds a route to the admin port. Of several with one method and path, the first serves. */
+  admin(route: AdminRoute): void;
+  keyring(purpose: string): Keyring;
   /** An entry of `switches:`. */
   switch(name: string): { readonly on: boolean };
   /** This plugin's state on this worker under `key`. It outlives the step. */

@@ -4,6 +4,8 @@ import type { Refusal } from './reply.js';
 export interface Server {
   /** Such as `http://10.0.0.1:3000`. */
   readonly origin: string;
+  /** Its upstream's. */
+  readonly timeout: number;
 }
 
 export interface Upstream {
@@ -24,11 +26,15 @@ export interface Inbound {
   readonly host: string;
   /** The client's address, by `trusted_proxies`. */
   readonly ip: string;
+  /** The other end of the connection. */
+  readonly peer: string;
   /** As sent, less `Sluice-*` and whatever an untrusted peer says about forwarding. Fields read these. */
   readonly headers: ReadonlyHeaders;
   /** The headers that the shop will get. Edit them here. */
   readonly outgoing: Headers;
   readonly hasBody: boolean;
+  /** The whole body, on a route that collects it. */
+  readonly bytes: Buffer | undefined;
   /** Where the request may go, best first. A step may reorder or narrow the list; the first gets the request. */
   servers: readonly Server[];
   /** The client has gone, and will read no answer. */

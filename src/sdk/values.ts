@@ -96,3 +96,10 @@ export const wording = (): z.ZodType<Wording> =>
       json: z.unknown().optional(),
     })
     .refine(({ body, json }) => body === undefined || json === undefined, 'expected "body" or "json", not both');
+
+export const redisUrl = () =>
+  parsed('a URL such as redis://127.0.0.1:6379', (written) => {
+    const url = URL.parse(written.includes('://') ? written : `redis://${written}`);
+    const plain = url && /^rediss?:$/.test(url.protocol) && url.hostname && /^\/?\d*$/.test(url.pathname + url.search);
+    return plain && !/%(?![\da-f]{2})/i.test(url.href) ? url : undefined;
+  });

@@ -63,6 +63,15 @@ export class LiveSale implements Sale {
     return this.link.view.available;
   }
 
+  get reserved(): number {
+    const { status } = this.link.view;
+    return status ? status.held + status.in_doubt : 0;
+  }
+
+  get known(): boolean {
+    return this.link.view.outage === undefined;
+  }
+
   now(): number {
     return this.link.view.now();
   }

@@ -21,11 +21,19 @@ export function prepareStateDir(stateDir: string): string {
   }
 }
 
+/** Stands in for `secret` on a gateway that has no others to agree with. */
+export function ownSecret(stateDir: string): string {
+  const file = join(stateDir, 'secret');
+  mkdirSync(stateDir, { recursive: true });
+  if (!existsSync(file)) createOnce(file, randomBytes(32).toString('hex'), 0o600);
+  return readFileSync(file, 'utf8');
+}
+
 /** Gateways that start together in one directory all end up reading the same whole file. */
-function createOnce(file: string, text: string): void {
+function createOnce(file: string, text: string, mode?: number): void {
   const draft = `${file}.${randomBytes(4).toString('hex')}`;
   try {
-    writeFileSync(draft, text, { flush: true });
+    writeFileSync(draft, text, { flush: true, mode });
     linkSync(draft, file);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;

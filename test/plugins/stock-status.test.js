@@ -2,6 +2,7 @@ import t from 'tap';
 import { startGateway } from '../support/gateway.js';
 import { startRedis } from '../support/redis.js';
 import { buy, pay, saleConfig } from '../support/sale.js';
+import { freePort } from '../support/scratch.js';
 import { startShop } from '../support/shop.js';
 import { inParallel, manualClock, until } from '../support/wait.js';
 
@@ -60,4 +61,12 @@ t.test("it shows other gateways' claims without calling Redis, and no figure whe
   await redis.kill();
   await until(async () => (await shown.send('/units')).json.state === 'unknown');
   t.match((await shown.send('/units')).json, { available: null, band: null });
+});
+
+t.test('before the start, a store that was never reached gives no figure', async (t) => {
+  const gateway = await startGateway(
+    t,
+    withStatus({ redis: `redis://127.0.0.1:${await freePort()}`, sale: { starts_at: '2999-01-01T00:00:00Z' } }),
+  );
+  t.match((await gateway.send('/units')).json, { state: 'not_started', available: null, band: null });
 });

@@ -28,11 +28,12 @@ export async function startGateway(source: Source, options: WorkerOptions = {}):
       ledger,
       log,
       ready: () => ready,
+      routes: () => worker.adminRoutes,
       samples: async () => [...(await threads.samples()), ...worker.meters.samples()],
     });
 
   try {
-    await worker.open(true);
+    await worker.open();
     await admin?.listen();
     await listener.listen(config.listen);
   } catch (error) {

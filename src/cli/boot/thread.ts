@@ -18,7 +18,7 @@ const worker = await Worker.build(source, { memory: new SharedMemory(blocks) });
 
 serveDuties(parentPort as MessagePort, {
   async start() {
-    await worker.open(false);
+    await worker.open();
     await worker.listener.listen({ fd: descriptor });
   },
   samples: () => worker.meters.samples(),

@@ -2,15 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Config, readConfig } from '../../config/config.js';
 import { ConfigError, type Problem } from '../../config/problems.js';
 import type { Source } from '../../config/source.js';
+import { LiveFleet } from '../../fleet/fleet.js';
 import { Listener } from '../../http/listener.js';
 import { Upstreams } from '../../http/upstreams.js';
 import { Dispatcher } from '../../runtime/dispatcher.js';
-import { createLog } from '../../runtime/log.js';
+import type { Services } from '../../runtime/host.js';
+import { createLog, sparingly } from '../../runtime/log.js';
 import { Meters } from '../../runtime/meters.js';
 import { loadPlugins } from '../../runtime/plugins.js';
-import type { Services } from '../../runtime/routes.js';
 import { SharedMemory } from '../../runtime/shared-memory.js';
-import type { Clock, Log } from '../../sdk/index.js';
+import type { AdminRoute, Clock, Log } from '../../sdk/index.js';
 import { LiveLedger } from '../../stock/ledger.js';
 import { openGatewayStore } from '../../stock/open.js';
 
@@ -18,6 +19,7 @@ import { openGatewayStore } from '../../stock/open.js';
 const SETTLE_TIME = 5000;
 
 export interface WorkerOptions {
+  /** Given to every worker but the lead, which speaks for the gateway. */
   memory?: SharedMemory;
   clock?: Clock;
   log?: Log;
@@ -33,6 +35,7 @@ export class Worker {
   readonly listener: Listener;
   readonly #clock: Clock;
   readonly #upstreams: Upstreams;
+  readonly #fleet: LiveFleet;
   readonly #dispatcher: Dispatcher;
 
   /** Builds everything and touches nothing, which is all that `sluice check` does. */
@@ -54,16 +57,26 @@ export class Worker {
     this.ledger = new LiveLedger(config.sales, { clock, log, metrics });
     this.#upstreams = new Upstreams(config.upstreams.values(), log);
     const upstreams = this.#upstreams.byName;
-    const services = { plugins, upstreams, ledger: this.ledger, metrics, memory, kept: new Map(), clock, log };
+    const warn = sparingly((facts) => log.warn(facts, 'shared state is out of reach'));
+    const onError = (error: unknown) => warn({ cause: error instanceof Error ? error.message : error });
+    const fleet = new LiveFleet(config, { memory: memory.block('node', 8), lead: !options.memory, clock, onError });
+    this.#fleet = fleet;
+    const services = { plugins, upstreams, ledger: this.ledger, fleet, metrics, memory, kept: new Map(), clock, log };
     this.#dispatcher = new Dispatcher(config, services, this.#upstreams);
     this.listener = new Listener(config, this.#dispatcher, services);
   }
 
-  /** Makes it ready to listen. The lead worker speaks for the gateway. */
-  async open(lead: boolean): Promise<void> {
+  get adminRoutes(): readonly AdminRoute[] {
+    return this.#dispatcher.adminRoutes;
+  }
+
+  /** Makes it ready to listen. */
+  async open(): Promise<void> {
     const { config, log } = this;
+    const { lead } = this.#fleet;
     if (config.sales.length > 0)
       await this.ledger.open(await openGatewayStore(config, { lead, log, clock: this.#clock }));
+    await this.#fleet.open();
     await this.#dispatcher.start();
   }
 
@@ -78,7 +91,7 @@ export class Worker {
     await this.#upstreams.close();
     await until(() => quiet() && this.ledger.settled, SETTLE_TIME);
     await dispatcher.stop();
-    await this.ledger.close();
+    await Promise.all([this.ledger.close(), this.#fleet.close()]);
   }
 }
 

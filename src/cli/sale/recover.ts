@@ -7,6 +7,7 @@ import type { Evidence } from '../../stock/redis/evidence.js';
 import { Recovery } from '../../stock/redis/recovery.js';
 import { RedisStore } from '../../stock/redis/store.js';
 import { journalFolder } from '../../stock/state-dir.js';
+import { counted } from '../words.js';
 import { type Desk, NAME_ARGUMENT, type Report, saleCommand, units } from './desk.js';
 import { saleReport } from './table.js';
 
@@ -71,7 +72,7 @@ export const recover = saleCommand(
     }
     const status = await recovery.reopen(evidence, stock, sold);
     const lines = [
-      `${name} is recovered: ${evidence.claims.size} claims, from ${evidence.heard.size} gateways' journals.`,
+      `${name} is recovered: ${evidence.claims.size} claims, from the journals of ${counted(evidence.heard.size, 'gateway')}.`,
     ];
     if (status.unlisted > 0)
       lines.push(`${status.unlisted} sold units have no known claim, so their buyers' limits are lost.`);

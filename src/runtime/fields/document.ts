@@ -13,9 +13,14 @@ const NOT_JSON = unreadable('bad_request', 'The body is not valid JSON.');
 const TOO_DEEP = unreadable('bad_request', `Values are nested more than ${MOST_DEPTH} deep.`);
 const TOO_MANY = unreadable('too_large', `There are more than ${MOST_FIELDS} fields.`);
 
+const PLAIN_MEMBER = /"[ !#-[\]-~]*": ?(?:"[ !#-[\]-~]*"|0|[1-9]\d*|true|false)/.source;
+
+/** Most orders are one small object of plain values. This proves those valid for far less than parsing costs. */
+const PLAIN_OBJECT = new RegExp(`^\\{${PLAIN_MEMBER}(?:, ?${PLAIN_MEMBER}){0,31}\\}$`);
+
 export function fromJson(text: string): Branch {
   try {
-    JSON.parse(text);
+    if (!PLAIN_OBJECT.test(text)) JSON.parse(text);
   } catch {
     throw NOT_JSON;
   }

@@ -1,0 +1,39 @@
+#!lua flags=allow-oom
+-- Takes in a gateway's notes for one board, and returns those that it has not seen.
+-- KEYS     notes (key: JSON), order (key: its place in the order of arrival), expiry (key: until), head
+-- ARGV     the place up to which the caller has seen, the time, and notes as JSON
+-- Returns  the board's epoch, which changes if Redis loses it; the caller's new place; notes
+
+local NOTES, ORDER, EXPIRY, HEAD = unpack(KEYS)
+local BATCH = 1000
+
+redis.call('HSETNX', HEAD, 'epoch', table.concat(redis.call('TIME'), '.'))
+
+for _, key in ipairs(redis.call('ZRANGEBYSCORE', EXPIRY, '-inf', ARGV[2], 'LIMIT', 0, BATCH)) do
+  redis.call('HDEL', NOTES, key)
+  redis.call('ZREM', ORDER, key)
+  redis.call('ZREM', EXPIRY, key)
+end
+
+local function comes_after(a, b)
+  for i = 1, math.min(#a, #b) do
+    if a:byte(i) ~= b:byte(i) then return a:byte(i) > b:byte(i) end
+  end
+  return #a > #b
+end
+
+for i = 3, #ARGV do
+  local note = cjson.decode(ARGV[i])
+  local old = redis.call('HGET', NOTES, note.key)
+  local old_at = old and cjson.decode(old).at or -1
+  if note.at > old_at or (note.at == old_at and comes_after(ARGV[i], old)) then
+    redis.call('HSET', NOTES, note.key, ARGV[i])
+    redis.call('ZADD', ORDER, redis.call('HINCRBY', HEAD, 'place', 1), note.key)
+    if note['until'] then redis.call('ZADD', EXPIRY, note['until'], note.key) else redis.call('ZREM', EXPIRY, note.key) end
+  end
+end
+
+local place, notes = redis.call('HGET', HEAD, 'place') or '0', {}
+local news = redis.call('ZRANGEBYSCORE', ORDER, '(' .. ARGV[1], '+inf', 'WITHSCORES', 'LIMIT', 0, BATCH)
+for i = 1, #news, 2 do notes[#notes + 1] = redis.call('HGET', NOTES, news[i]) end
+return { redis.call('HGET', HEAD, 'epoch'), #notes == BATCH and news[#news] or place, notes }

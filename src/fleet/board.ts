@@ -1,0 +1,89 @@
+import type { Board, BoardEntry, Clock } from '../sdk/index.js';
+
+export const BOARD_CAPACITY = 100_000;
+
+/** One write. Without a value it is a removal, which is kept for as long as what it removed would have been. */
+export interface Note {
+  key: string;
+  value?: unknown;
+  at: number;
+  until?: number;
+}
+
+/** Where a board outlives its workers. */
+export interface Keeper {
+  /** Resolves with whether the note has reached the other gateways' store. */
+  keep(note: Note): Promise<boolean>;
+  /** Sends what is unsent, and takes in what is new. */
+  sync(): Promise<void>;
+}
+
+/** One worker's copy of a board. Copies agree whatever the order in which notes reach them. */
+export class LiveBoard<Value = unknown> implements Board<Value> {
+  readonly notes = new Map<string, Note>();
+  readonly #clock: Clock;
+  readonly #publish: (note: Note) => Promise<boolean>;
+  readonly #listeners = new Set<(key: string, value: Value | undefined) => void>();
+  #nextExpiry = Infinity;
+
+  constructor(clock: Clock, publish: (note: Note) => Promise<boolean>) {
+    this.#clock = clock;
+    this.#publish = publish;
+  }
+
+  get size(): number {
+    return this.notes.size;
+  }
+
+  get(key: string): Value | undefined {
+    const note = this.notes.get(key);
+    return note && (note.until === undefined || note.until > this.#clock.now()) ? (note.value as Value) : undefined;
+  }
+
+  *entries(): Iterable<BoardEntry<Value>> {
+    for (const { key, at, until } of this.notes.values()) {
+      const value = this.get(key);
+      if (value !== undefined) yield { key, value, at, until };
+    }
+  }
+
+  async set(key: string, value: Value | undefined, lifetime?: number): Promise<'shared' | 'local' | 'full'> {
+    const old = this.notes.get(key);
+    if (!old && this.notes.size >= BOARD_CAPACITY) return 'full';
+    const now = this.#clock.now();
+    const until = value === undefined && old ? old.until : lifetime === undefined ? undefined : now + lifetime;
+    // The key is copied, because a slice would keep a request's whole head in memory.
+    const note = { key: Buffer.from(key).toString(), value, at: Math.max(now, (old?.at ?? 0) + 1), until };
+    this.merge(note);
+    return (await this.#publish(note)) ? 'shared' : 'local';
+  }
+
+  watch(listener: (key: string, value: Value | undefined) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Returns whether the note was news. */
+  merge(note: Note): boolean {
+    const old = this.notes.get(note.key);
+    if (old ? !supersedes(note, old) : this.notes.size >= BOARD_CAPACITY) return false;
+    this.notes.set(note.key, note);
+    this.#nextExpiry = Math.min(this.#nextExpiry, note.until ?? Infinity);
+    for (const listener of this.#listeners) listener(note.key, this.get(note.key));
+    return true;
+  }
+
+  sweep(): void {
+    const now = this.#clock.now();
+    if (now < this.#nextExpiry) return;
+    this.#nextExpiry = Infinity;
+    for (const { key, until = Infinity } of this.notes.values()) {
+      if (until <= now) this.notes.delete(key);
+      else this.#nextExpiry = Math.min(this.#nextExpiry, until);
+    }
+  }
+}
+
+/** Writes of the same millisecond are ordered by their text, as in board.lua. */
+const supersedes = (a: Note, b: Note) =>
+  a.at === b.at ? Buffer.compare(Buffer.from(JSON.stringify(a)), Buffer.from(JSON.stringify(b))) > 0 : a.at > b.at;

@@ -1,0 +1,101 @@
+import { randomInt } from 'node:crypto';
+import { join } from 'node:path';
+import { BroadcastChannel } from 'node:worker_threads';
+import type { Config } from '../config/config.js';
+import { NAME, NAME_RULE } from '../config/schemas.js';
+import type { Board, Clock, Fleet, SharedRedis } from '../sdk/index.js';
+import { type Keeper, LiveBoard, type Note } from './board.js';
+import { FileKeeper, RedisKeeper } from './keepers.js';
+import { PluginRedis } from './redis.js';
+
+const SYNC_EVERY = 400;
+
+export interface FleetOptions {
+  /** Eight zeroed bytes that the gateway's workers share. */
+  memory: SharedArrayBuffer;
+  lead: boolean;
+  clock: Clock;
+  onError(error: unknown): void;
+}
+
+/** One worker's ties to the others. What plugins ask for in `create` stays idle until `open`. */
+export class LiveFleet implements Fleet {
+  readonly node: string;
+  readonly workers: number;
+  readonly lead: boolean;
+  readonly #config: Pick<Config, 'redis' | 'stateDir'>;
+  readonly #options: FleetOptions;
+  readonly #boards = new Map<string, LiveBoard>();
+  readonly #keepers = new Map<string, Keeper>();
+  readonly #connections = new Map<string, PluginRedis>();
+  #siblings: BroadcastChannel | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(config: Config, options: FleetOptions) {
+    const id = new Uint32Array(options.memory);
+    for (const index of id.keys()) Atomics.compareExchange(id, index, 0, randomInt(1, 2 ** 32));
+    this.node = Buffer.from(options.memory).toString('hex');
+    this.workers = config.workers;
+    this.lead = options.lead;
+    this.#config = config;
+    this.#options = options;
+  }
+
+  board<Value>(name: string): Board<Value> {
+    if (!NAME.test(name)) throw new TypeError(`expected ${NAME_RULE}`);
+    const board = this.#boards.get(name) ?? new LiveBoard(this.#options.clock, (note) => this.#publish(name, note));
+    this.#boards.set(name, board);
+    return board as Board<Value>;
+  }
+
+  redis(url?: URL): SharedRedis | undefined {
+    const own = this.#config.redis;
+    const config = url ? { url, prefix: own?.prefix ?? 'sluice:', min_replicas: 0 } : own;
+    if (!config) return undefined;
+    const connection = this.#connections.get(url?.href ?? '') ?? new PluginRedis(config);
+    this.#connections.set(url?.href ?? '', connection);
+    return connection;
+  }
+
+  /** Brings to life whatever has been asked for since the last call. */
+  async open(): Promise<void> {
+    const { clock, onError } = this.#options;
+    if (!this.#siblings && this.workers > 1) {
+      this.#siblings = new BroadcastChannel(`sluice boards ${this.node}`);
+      this.#siblings.onmessage = (event) => {
+        const { name, note } = (event as { data: { name: string; note: Note } }).data;
+        this.#boards.get(name)?.merge(note);
+      };
+    }
+    for (const [name, board] of this.#boards) {
+      if (this.#keepers.has(name)) continue;
+      const redis = this.redis();
+      const file = join(this.#config.stateDir, 'boards', `${name}.json`);
+      this.#keepers.set(
+        name,
+        redis ? new RedisKeeper(board, name, redis, () => clock.now()) : new FileKeeper(board, file, this.lead),
+      );
+    }
+    await Promise.all([...this.#connections.values()].map((connection) => connection.open(onError)));
+    await this.#sync();
+    if (this.#keepers.size > 0) this.#timer ??= setInterval(() => this.#sync(), SYNC_EVERY);
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#sync();
+    this.#siblings?.close();
+    this.#siblings = undefined;
+    for (const connection of this.#connections.values()) connection.close();
+  }
+
+  async #publish(name: string, note: Note): Promise<boolean> {
+    this.#siblings?.postMessage({ name, note });
+    return (await this.#keepers.get(name)?.keep(note)) ?? false;
+  }
+
+  async #sync(): Promise<void> {
+    for (const board of this.#boards.values()) board.sweep();
+    await Promise.all([...this.#keepers.values()].map((keeper) => keeper.sync().catch(this.#options.onError)));
+  }
+}

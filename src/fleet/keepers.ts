@@ -1,0 +1,106 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { mkdir, rename, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { RedisScript, SharedRedis } from '../sdk/index.js';
+import type { Keeper, LiveBoard, Note } from './board.js';
+
+const LUA = readFileSync(new URL('./board.lua', import.meta.url), 'utf8');
+const BATCH = 1000;
+const FORMAT = 1;
+
+/** Runs `work` after the call that is under way. All who ask meanwhile share that run. */
+function serially(work: () => Promise<void>): () => Promise<void> {
+  let running: Promise<unknown> = Promise.resolve();
+  let next: Promise<void> | undefined;
+  return () => {
+    next ??= running.then(() => {
+      next = undefined;
+      return work();
+    });
+    running = next.catch(() => {});
+    return next;
+  };
+}
+
+export class RedisKeeper implements Keeper {
+  readonly #board: LiveBoard;
+  readonly #script: RedisScript;
+  readonly #keys: string[];
+  readonly #now: () => number;
+  readonly #unsent = new Set<string>();
+  #epoch: string | undefined;
+  #place = 0;
+
+  constructor(board: LiveBoard, name: string, redis: SharedRedis, now: () => number) {
+    this.#board = board;
+    this.#script = redis.script(LUA);
+    this.#keys = ['notes', 'order', 'expiry', 'head'].map((key) => redis.key(`board.${name}`, `v${FORMAT}:${key}`));
+    this.#now = now;
+  }
+
+  keep(note: Note): Promise<boolean> {
+    this.#unsent.add(note.key);
+    return this.sync().then(
+      () => true,
+      () => false,
+    );
+  }
+
+  readonly sync = serially(async () => {
+    while (await this.#exchange());
+  });
+
+  /** Returns whether there is more to do. */
+  async #exchange(): Promise<boolean> {
+    const { notes } = this.#board;
+    const sending: Note[] = [];
+    for (const key of this.#unsent) {
+      const note = notes.get(key);
+      if (!note) this.#unsent.delete(key);
+      else if (sending.push(note) === BATCH) break;
+    }
+    const args = [this.#place, this.#now(), ...sending.map((note) => JSON.stringify(note))];
+    const [epoch, place, news] = (await this.#script.run(this.#keys, args)) as [string, string, string[]];
+    for (const note of sending) if (notes.get(note.key) === note) this.#unsent.delete(note.key);
+    for (const text of news) this.#board.merge(JSON.parse(text));
+
+    // Redis has lost the board, or some of it: our copy puts it back.
+    const lost = epoch !== (this.#epoch ?? epoch) || Number(place) < this.#place;
+    if (lost) for (const key of notes.keys()) this.#unsent.add(key);
+    this.#epoch = epoch;
+    this.#place = lost ? 0 : Number(place);
+    return lost || sending.length === BATCH || news.length === BATCH;
+  }
+}
+
+/** Without Redis, one worker keeps the board in a file. */
+export class FileKeeper implements Keeper {
+  readonly #board: LiveBoard;
+  readonly #file: string | undefined;
+  #changed = false;
+
+  constructor(board: LiveBoard, file: string, writes: boolean) {
+    this.#board = board;
+    this.#file = writes ? file : undefined;
+    const { format = FORMAT, notes = [] } = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
+    if (format !== FORMAT) throw new Error(`${file} was written by a later version of Sluice`);
+    for (const note of notes) board.merge(note);
+    board.watch(() => {
+      this.#changed = true;
+    });
+  }
+
+  async keep(): Promise<boolean> {
+    return true;
+  }
+
+  readonly sync = serially(async () => {
+    const file = this.#file;
+    if (!file || !this.#changed) return;
+    this.#changed = false;
+    await mkdir(dirname(file), { recursive: true });
+    const text = JSON.stringify({ format: FORMAT, notes: [...this.#board.notes.values()] });
+    await writeFile(`${file}.new`, text, { flush: true });
+    await rename(`${file}.new`, file);
+  });
+}

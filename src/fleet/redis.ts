@@ -1,0 +1,64 @@
+import { createHash } from 'node:crypto';
+import type { RedisConfig } from '../config/config.js';
+import type { RedisScript, SharedRedis } from '../sdk/index.js';
+import { within } from '../stock/deadline.js';
+import { CALL_TIME } from '../stock/link.js';
+import { type Connection, connect } from '../stock/redis/connect.js';
+
+/** Calls that have timed out still count, since a paused Redis will run them all when it wakes. */
+const MOST_CALLS = 1000;
+
+const DOWN = new Error('Redis is not connected');
+const BUSY = new Error(`Redis has ${MOST_CALLS} calls unanswered`);
+
+type Defined = Record<string, (keyCount: number, ...rest: unknown[]) => Promise<unknown>>;
+
+/** One worker's connection for plugins. It connects only when it is opened. */
+export class PluginRedis implements SharedRedis {
+  readonly #config: RedisConfig;
+  #connection: Connection | undefined;
+  #calls = 0;
+
+  constructor(config: RedisConfig) {
+    this.#config = config;
+  }
+
+  get up(): boolean {
+    return this.#connection?.status === 'ready';
+  }
+
+  /** Resolves when Redis is there, or has had its chance. */
+  async open(onError: (error: Error) => void): Promise<void> {
+    if (this.#connection) return;
+    const connection = connect(this.#config).on('error', onError);
+    this.#connection = connection;
+    const settled = new Promise((resolve) => connection.once('ready', resolve).once('close', resolve));
+    await within(CALL_TIME, settled).catch(onError);
+  }
+
+  close(): void {
+    this.#connection?.disconnect();
+  }
+
+  /** A sale's name has no colon, so no group can be mistaken for one. */
+  key(group: string, name: string): string {
+    return `${this.#config.prefix}{:${encodeURIComponent(group)}}:${name}`;
+  }
+
+  script(lua: string): RedisScript {
+    const name = `script_${createHash('sha1').update(lua).digest('hex')}`;
+    const caller =
+      (method: string): RedisScript['run'] =>
+      (keys, args) => {
+        const connection = this.#connection;
+        if (!connection || !this.up) return Promise.reject(DOWN);
+        if (this.#calls >= MOST_CALLS) return Promise.reject(BUSY);
+        if (!(name in connection)) connection.defineCommand(name, { lua });
+        const script = (connection as unknown as Defined)[method] as Defined[string];
+        this.#calls++;
+        const call = script.call(connection, keys.length, ...keys, ...args).finally(() => this.#calls--);
+        return within(CALL_TIME, call);
+      };
+    return { run: caller(name), runForBytes: caller(`${name}Buffer`) };
+  }
+}

@@ -1,0 +1,53 @@
+import { writeSync, writevSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+
+/** Node has no public way to ask for this. It is -1 on Windows, and gone once the socket has closed. */
+export const descriptorOf = (owner: object): number => (owner as { _handle?: { fd: number } })._handle?.fd ?? -1;
+
+/** Bytes for one socket, gathered so that they leave in one system call. */
+export class Outbox {
+  size = 0;
+  readonly #socket: Socket;
+  readonly #descriptor: number;
+  #pieces: Buffer[] = [];
+
+  constructor(socket: Socket) {
+    this.#socket = socket;
+    this.#descriptor = socket instanceof TLSSocket ? -1 : descriptorOf(socket);
+  }
+
+  add(piece: Buffer): void {
+    this.#pieces.push(piece);
+    this.size += piece.length;
+  }
+
+  /** What the kernel takes at once is written past the stream, whose bookkeeping would cost more than the answer. */
+  flush(): void {
+    const socket = this.#socket;
+    const pieces = this.#pieces;
+    const { size } = this;
+    this.#pieces = [];
+    this.size = 0;
+    if (size === 0 || !socket.writable) return;
+    let written = this.#descriptor >= 0 && socket.writableLength === 0 ? this.#writeNow(pieces) : 0;
+    if (written === size) return;
+    socket.cork();
+    for (const piece of pieces) {
+      if (written < piece.length) socket.write(piece.subarray(Math.max(0, written)));
+      written -= piece.length;
+    }
+    socket.uncork();
+  }
+
+  #writeNow(pieces: Buffer[]): number {
+    try {
+      return pieces.length === 1
+        ? writeSync(this.#descriptor, pieces[0] as Buffer)
+        : writevSync(this.#descriptor, pieces);
+    } catch {
+      // The socket is full or broken. The stream waits for the one, and reports the other.
+      return 0;
+    }
+  }
+}

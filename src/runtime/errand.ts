@@ -1,0 +1,60 @@
+import { isHopHeader } from '../sdk/headers.js';
+import { type Answer, type Errand, type Headers, type Outcome, Refusal, type Reply } from '../sdk/index.js';
+import type { Dispatcher } from './dispatcher.js';
+import { Exchange } from './exchange.js';
+import { prepareBody } from './fields/body.js';
+import { readPath } from './path.js';
+import type { Client } from './ports.js';
+import { Request, senderAt } from './request.js';
+import type { Route } from './routes.js';
+import { Watchers } from './watchers.js';
+
+const LARGEST_ANSWER = 2 ** 20;
+
+/** Sends a request of the gateway's own through the steps of a route that choose the server. It is not counted. */
+export async function runErrand(dispatcher: Dispatcher, route: Route, errand: Errand): Promise<Answer> {
+  const { method, target, body, server, ip = '127.0.0.1', keepBody = LARGEST_ANSWER } = errand;
+  const headers = errand.headers.filter((name) => !isHopHeader(name));
+  const request = new Request(method, target, headers, senderAt(ip, errand.peer ?? ip), body);
+  const paths = readPath(target) ?? [];
+  request.path = paths[0] ?? '/';
+  // For the sake of its parameters and its body's fields, which a step may steer by.
+  route.matchers.some((matcher) => matcher.matchesHead(request, paths));
+  if (!server && route.collectsBody) await prepareBody(request, Infinity)?.catch(() => {});
+  request.servers = server ? [server] : route.nextServers();
+
+  return new Promise((resolve) => {
+    let head: Headers | undefined;
+    let outcome: Outcome;
+    let size = 0;
+    const finish = (refusal?: Refusal) => resolve({ ...outcome, headers: head, refusal });
+    const client: Client = {
+      send: (reply: Reply) => finish(reply instanceof Refusal ? reply : undefined),
+      start() {},
+      write(chunk) {
+        size += chunk.length;
+        if (size > keepBody) queueMicrotask(() => exchange.onClientLeft());
+        return true;
+      },
+      end: () => finish(),
+      abort: () => finish(),
+    };
+    const exchange = new Exchange(dispatcher, request, client);
+    const watcher = {
+      keepBody,
+      onHead(_status: number, headers: Headers) {
+        head = headers;
+      },
+      onEnd(ended: Outcome) {
+        outcome = ended;
+        if (request.abandoned) finish();
+      },
+    };
+    exchange.watchers = new Watchers(
+      watcher,
+      { tally: route.errands.gatewayTally, onError: dispatcher.onError },
+      undefined,
+    );
+    exchange.follow(server ? { ...route.errands, layers: [] } : route.errands);
+  });
+}
