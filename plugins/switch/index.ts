@@ -1,13 +1,24 @@
 import { definePlugin, refusal, wording, z } from 'sluice-gateway/sdk';
 
-const schema = z.strictObject({ name: z.string(), reply: wording().optional() });
+const schema = z
+  .strictObject({ name: z.string(), reply: wording().optional(), fallback: z.string().optional() })
+  .refine(({ reply, fallback }) => !reply || fallback === undefined, 'expected "reply" or "fallback", not both');
 
 export default definePlugin({
   name: 'switch',
   schema,
-  create({ name, reply }, host) {
+  create({ name, reply, fallback }, host) {
     const state = host.switch(name);
     const off = refusal('switched_off', { wording: reply });
-    return { steers: true, onRequest: () => (state.on ? undefined : off) };
+    const nextFallback = fallback === undefined ? undefined : host.upstreamNamed(fallback).inTurn();
+    return {
+      steers: true,
+      onRequest(request) {
+        if (state.on) return undefined;
+        if (!nextFallback) return off;
+        request.servers = nextFallback();
+        return undefined;
+      },
+    };
   },
 });

@@ -42,6 +42,12 @@ export const limits = z.strictObject({
   idle_time: duration().prefault('75s'),
   step_time: duration().prefault('60s'),
   drain_time: duration().prefault('30s'),
+  loop_lag: z
+    .union(
+      [z.literal(['off', false]).transform(() => 'off' as const), duration()],
+      'expected "off" or a duration such as 250ms',
+    )
+    .prefault('250ms'),
 });
 
 export const log = z.strictObject({
@@ -72,13 +78,40 @@ const origin = parsed('a URL without a path, such as http://127.0.0.1:3000', (wr
   return url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` ? url.origin : undefined;
 });
 
+/** It bounds the size of a round robin's schedule, and of a hash ring. */
+const MOST_WEIGHT = 10_000;
+
+const server = z.preprocess(
+  (written) => (typeof written === 'object' ? written : { url: written }),
+  z.strictObject({ url: origin, weight: count(1, 1000).default(1) }),
+);
+
+const health = z.strictObject({
+  path: z.string().regex(/^\/[!-~]*$/, 'expected a path such as /healthz'),
+  host: z
+    .string()
+    .regex(/^[\w.:[\]-]+$/, 'expected a host such as shop.example')
+    .optional(),
+  interval: duration().prefault('2s'),
+  timeout: duration().prefault('2s'),
+  unhealthy_after: count(1, 100).default(3),
+  healthy_after: count(1, 100).default(2),
+});
+
 export const upstream = (folder: string) =>
   z.strictObject({
-    servers: oneOrMore(origin).refine(
-      (servers) => new Set(servers).size === servers.length && servers.length <= 256,
-      'expected up to 256 servers, each once',
-    ),
+    servers: oneOrMore(server)
+      .refine(
+        (servers) => new Set(servers.map(({ url }) => url)).size === servers.length && servers.length <= 256,
+        'expected up to 256 servers, each once',
+      )
+      .refine(
+        (servers) => servers.reduce((sum, { weight }) => sum + weight, 0) <= MOST_WEIGHT,
+        `expected weights that add up to at most ${MOST_WEIGHT}`,
+      ),
     timeout: duration().prefault('30s'),
+    connect_timeout: duration().optional(),
+    health: health.optional(),
     connections: count(1, 65_535).default(256),
     queue: count(0).default(10_000),
     // Under the shortest common idle timeout of shops (2 s), so that a socket is never reused as the shop closes it.

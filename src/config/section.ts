@@ -117,6 +117,8 @@ export class Section {
     const tree = this.#tree;
     // A single value stands for a list of one, so it is its own first item.
     if (key === 0 && tree?.kind !== 'list') return this;
+    // So does a single value for a map with only its main key.
+    if (key === 'url' && tree?.kind === 'leaf') return this;
     let child: Tree | undefined;
     if (tree?.kind === 'map') child = tree.entries.get(String(key))?.value;
     else if (tree?.kind === 'list') child = tree.items[Number(key)];

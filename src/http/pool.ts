@@ -5,6 +5,9 @@ import { Line, type Log, type Place, type Server } from '../sdk/index.js';
 
 const LARGEST_RESPONSE_HEAD = 64 * 1024;
 
+/** Allows for two lost SYNs, which Linux repeats after one and three seconds. */
+const CONNECT_TIME = 5000;
+
 export interface Borrower {
   /** The client is the borrower's alone until it gives it back. */
   use(client: Client): void;
@@ -14,30 +17,52 @@ export interface Borrower {
 /** One worker's connections to one server. undici's own pool would bound neither its queue nor the wait in it. */
 export class Pool implements Server {
   readonly origin: string;
+  readonly upstream: string;
   readonly timeout: number;
+  readonly weight: number;
   readonly logFailure: (facts: object) => void;
   readonly #config: UpstreamConfig;
+  /** Shared by all workers. */
+  readonly #unhealthy: Uint8Array;
   readonly #connect: buildConnector.connector;
   readonly #clients: Client[] = [];
   /** The latest is used first, so that a quiet spell lets the other connections close. */
   readonly #idle: Client[] = [];
   readonly #line: Line<Borrower>;
 
-  constructor(origin: string, config: UpstreamConfig, log: Log) {
+  constructor(
+    { url: origin, weight }: UpstreamConfig['servers'][number],
+    config: UpstreamConfig,
+    health: SharedArrayBuffer,
+    log: Log,
+  ) {
     this.origin = origin;
+    this.upstream = config.name;
+    this.weight = weight;
+    this.#unhealthy = new Uint8Array(health);
     this.timeout = config.timeout;
     this.#config = config;
     this.#line = new Line({ capacity: config.queue, patience: config.timeout }, (borrower) => borrower.onTimeout());
     this.logFailure = sparingly((facts) => log.warn({ server: origin, ...facts }, 'upstream failed'));
     const { servername, ...tls } = config.tls ?? {};
-    const connect = buildConnector({ ...tls, timeout: config.timeout, allowH2: false });
+    // Where there is another server, some of the time is saved for it.
+    const byDefault = config.servers.length > 1 ? Math.min(CONNECT_TIME, config.timeout / 2) : config.timeout;
+    const connect = buildConnector({ ...tls, timeout: config.connect_timeout ?? Math.ceil(byDefault), allowH2: false });
     // The certificate must be the configured server's. Left alone, undici checks it against the client's Host header.
     this.#connect = (options, callback) => connect({ ...options, servername }, callback);
   }
 
+  get healthy(): boolean {
+    return this.#unhealthy[0] === 0;
+  }
+
+  set healthy(healthy: boolean) {
+    this.#unhealthy[0] = healthy ? 0 : 1;
+  }
+
   /** Lends a client now, or gives a place in the line, unless that is full. */
   borrow(borrower: Borrower): 'lent' | 'full' | Place<Borrower> {
-    const client = this.#idle.pop() ?? this.#newClient();
+    const client = this.#idle.pop() ?? this.#grow();
     if (!client) return this.#line.join(borrower) ?? 'full';
     borrower.use(client);
     return 'lent';
@@ -57,9 +82,9 @@ export class Pool implements Server {
     await Promise.all(this.#clients.map((client) => client.destroy()));
   }
 
-  #newClient(): Client | undefined {
-    if (this.#clients.length >= this.#config.connections) return undefined;
-    const client = new Client(this.origin, {
+  /** A client that the caller must close. */
+  newClient(): Client {
+    return new Client(this.origin, {
       connect: this.#connect,
       keepAliveTimeout: this.#config.keep_alive,
       keepAliveMaxTimeout: this.#config.keep_alive,
@@ -68,6 +93,11 @@ export class Pool implements Server {
       bodyTimeout: this.timeout,
       maxHeaderSize: LARGEST_RESPONSE_HEAD,
     });
+  }
+
+  #grow(): Client | undefined {
+    if (this.#clients.length >= this.#config.connections) return undefined;
+    const client = this.newClient();
     this.#clients.push(client);
     return client;
   }

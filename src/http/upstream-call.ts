@@ -28,11 +28,11 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
   #upload: PassThrough | undefined;
   #answered = false;
 
-  constructor(pool: Pool, request: Request, receiver: Receiver) {
+  constructor(pool: Pool, request: Request, receiver: Receiver, timeout: number) {
     this.#pool = pool;
     this.#request = request;
     this.#receiver = receiver;
-    this.#timer = setTimeout(() => this.onTimeout(), pool.timeout);
+    this.#timer = setTimeout(() => this.onTimeout(), timeout);
     const place = pool.borrow(this);
     if (place === 'full') queueMicrotask(() => this.#fail(LINE_FULL));
     else if (place !== 'lent') this.#place = place;
@@ -51,11 +51,12 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
   use(client: Client): void {
     const { method, target, body } = this.#request;
     this.#client = client;
+    if (body !== undefined && !Buffer.isBuffer(body)) this.#upload = new PassThrough();
     const options = {
       method,
       path: target,
       headers: forwardedLines(this.#request),
-      body: body === undefined || Buffer.isBuffer(body) ? body : this.#startUpload(body),
+      body: this.#upload ?? this.#request.bytes,
       // Keeps the connection after a HEAD.
       reset: false,
       // A value that never changes, or undici would reconnect for each Host. The pool chooses the real one.
@@ -75,7 +76,11 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
     this.#controller = controller;
     if (!this.#receiver) controller.abort(CANCELLED);
     else if (this.sent) controller.abort(WOULD_RESEND);
-    else this.sent = true;
+    else {
+      this.sent = true;
+      // Not before there is a connection: until then, the body must stay whole for the next server.
+      if (this.#upload) this.#startUpload(this.#request.body as BodyStream, this.#upload);
+    }
   }
 
   onResponseStart(controller: Dispatcher.DispatchController, status: number): void {
@@ -108,12 +113,11 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
   }
 
   /** undici destroys a body that it is done with, which must not take the client's connection along. */
-  #startUpload(body: BodyStream): PassThrough {
+  #startUpload(body: BodyStream, upload: PassThrough): void {
     const source = body.open();
-    this.#upload = new PassThrough();
     source.on('data', () => this.#answered || !this.#receiver || this.#timer.refresh());
     source.on('close', () => source.readableEnded || this.#fail(BODY_BROKE_OFF));
-    return source.pipe(this.#upload);
+    source.pipe(upload);
   }
 
   #fail(failure: Failure, cause?: string): void {

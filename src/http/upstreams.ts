@@ -1,28 +1,49 @@
 import type { UpstreamConfig } from '../config/config.js';
+import type { Services } from '../runtime/host.js';
 import type { Call, Forwarder, Receiver } from '../runtime/ports.js';
 import type { Request } from '../runtime/request.js';
-import type { Log, Server, Upstream } from '../sdk/index.js';
+import type { Server, Upstream } from '../sdk/index.js';
+import { HealthCheck } from './health.js';
 import { Pool } from './pool.js';
+import { Rotation } from './rotation.js';
 import { UpstreamCall } from './upstream-call.js';
 
-/** The way out of one worker. It connects to nothing until a request is forwarded. */
+type Surroundings = Pick<Services, 'log' | 'memory' | 'metrics'> & { lead: boolean };
+
+/** The way out of one worker. It connects to nothing until it is started or a request is forwarded. */
 export class Upstreams implements Forwarder {
   readonly byName = new Map<string, Upstream>();
   readonly #pools: Pool[] = [];
+  readonly #checks: HealthCheck[] = [];
 
-  constructor(configs: Iterable<UpstreamConfig>, log: Log) {
+  constructor(configs: Iterable<UpstreamConfig>, { log, memory, metrics, lead }: Surroundings) {
     for (const config of configs) {
-      const servers = config.servers.map((origin) => new Pool(origin, config, log));
+      const { name, timeout, health } = config;
+      const servers = config.servers.map((server) => {
+        const state = health ? memory.block(`health ${name} ${server.url}`, 1) : new SharedArrayBuffer(1);
+        return new Pool(server, config, state, log);
+      });
+      const rotation = new Rotation(servers);
       this.#pools.push(...servers);
-      this.byName.set(config.name, { name: config.name, timeout: config.timeout, servers });
+      this.byName.set(name, { name, timeout, servers, inTurn: () => rotation.cursor() });
+      if (!health || !lead) continue;
+      for (const pool of servers) {
+        this.#checks.push(new HealthCheck(pool, health, log));
+        const labels = { upstream: name, server: pool.origin };
+        metrics.gauge('sluice_server_healthy', 'Whether a server passes its checks.', labels, () => +pool.healthy);
+      }
     }
   }
 
-  forward(request: Request, server: Server | undefined, receiver: Receiver): Call | undefined {
-    return server instanceof Pool ? new UpstreamCall(server, request, receiver) : undefined;
+  start(): void {
+    for (const check of this.#checks) check.run();
+  }
+
+  forward(request: Request, server: Server | undefined, receiver: Receiver, timeout: number): Call | undefined {
+    return server instanceof Pool ? new UpstreamCall(server, request, receiver, timeout) : undefined;
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#pools.map((pool) => pool.close()));
+    await Promise.all([...this.#checks.map((check) => check.stop()), ...this.#pools.map((pool) => pool.close())]);
   }
 }

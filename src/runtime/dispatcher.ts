@@ -1,7 +1,8 @@
 import type { Config, Limits } from '../config/config.js';
-import { type AdminRoute, type Refusal, type Reply, refusal } from '../sdk/index.js';
+import { type AdminRoute, type Clock, type Refusal, type Reply, refusal } from '../sdk/index.js';
 import { Exchange } from './exchange.js';
 import type { Services } from './host.js';
+import { LagGuard } from './lag.js';
 import { sparingly } from './log.js';
 import { Tally } from './meters.js';
 import { GATEWAY_LAYER } from './plugins.js';
@@ -9,6 +10,7 @@ import type { Client, Forwarder } from './ports.js';
 import { Phrasebook } from './replies.js';
 import type { Request } from './request.js';
 import { type Course, type Exit, type Layer, Route } from './routes.js';
+import { Switches } from './switches.js';
 
 /** The route label of a request that found none. No route can have this name. */
 const NO_ROUTE = '_none';
@@ -22,13 +24,24 @@ export class Dispatcher {
   readonly unrouted: Exit;
   readonly limits: Limits;
   readonly forwarder: Forwarder;
+  readonly clock: Clock;
+  readonly lag: LagGuard;
+  readonly switches: Switches;
+  /** Behind `Host.perConfig`. */
+  readonly common = new Map<string, unknown>();
   readonly onError: (error: unknown) => void;
   /** Exchanges whose watchers have not all ended. They can outlive their connections. */
   inFlight = 0;
   readonly adminRoutes: AdminRoute[] = [];
+  readonly #services: Services;
   readonly #endpoints = new Map<string, Course & { layers: Layer[] }>();
 
   constructor(config: Config, services: Services, forwarder: Forwarder) {
+    this.#services = services;
+    this.clock = services.clock;
+    this.lag = new LagGuard(config.limits.loop_lag, services.log);
+    this.switches = new Switches(config.switches, services.fleet, services.log);
+    this.adminRoutes.push(...this.switches.adminRoutes);
     this.routes = config.routes.map((route) => new Route(route, this, config, services));
     this.unrouted = {
       phrasebook: new Phrasebook(config.replies),
@@ -69,10 +82,15 @@ export class Dispatcher {
   }
 
   async start(): Promise<void> {
+    const { metrics, fleet } = this.#services;
+    metrics.gauge('sluice_workers_lagging', 'Workers whose event loop lags.', {}, () => Number(this.lag.lagging));
+    if (fleet.lead) this.switches.warnOfOverrides();
+    this.lag.start();
     for (const { step } of this.routes.flatMap((route) => route.layers)) await step.start?.();
   }
 
   async stop(): Promise<void> {
+    this.lag.stop();
     const stopping = this.routes.flatMap((route) => route.layers);
     await Promise.all(stopping.map(({ step, onError }) => (async () => step.stop?.())().catch(onError)));
   }

@@ -14,6 +14,7 @@ const WATCHER_GRACE = 2000;
 
 const BAD_PATH = refusal('bad_request', { detail: 'The path has a dot segment, a fragment or a NUL.' });
 const NO_ROUTE = refusal('no_route');
+const OVERLOADED = refusal('overloaded', { retryAfter: 1 });
 const INTERNAL_ERROR = refusal('internal_error');
 
 const REFUSED: Outcome = { delivery: 'unsent' };
@@ -32,6 +33,9 @@ export class Exchange {
   #exit: Exit;
   #relay: Relay | undefined;
   #ended = false;
+  /** A `shed` that waits to see whether the buyer is paying for a held unit. */
+  #deferred: { reply: Reply; tally: Tally } | undefined;
+  #paying = false;
 
   constructor(dispatcher: Dispatcher, request: Request, client: Client) {
     this.#dispatcher = dispatcher;
@@ -122,6 +126,8 @@ export class Exchange {
         () => this.#route(paths),
         (error) => this.#fail(error),
       );
+    } else if (found && found.lastPayment < 0 && this.#dispatcher.lag.sheds()) {
+      this.answer(OVERLOADED, found.gatewayTally, REFUSED);
     } else if (found) {
       this.request.servers = found.nextServers();
       this.#run(found, 0);
@@ -151,9 +157,13 @@ export class Exchange {
   #run(route: Course, from: number): void {
     const { layers } = route;
     for (let index = from; !this.request.abandoned; index++) {
+      if (this.#deferred && index > (route.lastPayment ?? -1)) {
+        this.answer(this.#deferred.reply, this.#deferred.tally, REFUSED);
+        return;
+      }
       const layer = layers[index];
       if (!layer) {
-        this.#relay = new Relay(this, route.upstreamTally, this.#dispatcher.forwarder);
+        this.#relay = new Relay(this, route, this.#dispatcher);
         this.#relay.start();
         return;
       }
@@ -192,8 +202,12 @@ export class Exchange {
   /** Returns whether the chain goes on. */
   #obey(verdict: Verdict, layer: Layer): boolean {
     if (verdict instanceof Reply) {
-      this.answer(verdict, layer.tally, REFUSED);
+      if (verdict.outcome !== 'shed' || !this.#spare(verdict, layer)) this.answer(verdict, layer.tally, REFUSED);
     } else if (typeof verdict?.onEnd === 'function') {
+      if (layer.pays) {
+        this.#paying = true;
+        this.#deferred = undefined;
+      }
       // A watcher that comes after the step's time ran out still gives back what it took.
       if (this.#ended) new Watchers(verdict, layer, undefined).end(FAILED);
       else this.watchers = new Watchers(verdict, layer, this.watchers);
@@ -201,6 +215,16 @@ export class Exchange {
       this.#fail(new TypeError('a verdict is undefined, a Reply or a watcher with onEnd'), layer);
     }
     return !this.#ended;
+  }
+
+  /** A buyer who is paying for a held unit is never shed. Returns whether this is one, or may turn out to be. */
+  #spare(reply: Reply, layer: Layer): boolean {
+    if (this.#paying) return true;
+    const { layers = [], lastPayment = -1 }: Partial<Course> = this.#exit;
+    if (lastPayment < 0 || layers.indexOf(layer) >= lastPayment) return false;
+    this.#deferred ??= { reply, tally: layer.tally };
+    this.request.shed = true;
+    return true;
   }
 
   #fail(error: unknown, layer?: Layer): void {

@@ -63,15 +63,13 @@ export function createHost({ plugin, id, route, routeConfig, dispatcher, config,
       if (!upstream) throw new OptionError(unknown('upstream', name, [...upstreams.keys()]));
       return upstream;
     },
-    switch(name) {
-      const on = config.switches.get(name);
-      if (on === undefined) throw new OptionError(unknown('switch', name, [...config.switches.keys()]));
-      return { on };
-    },
-    keep<T>(key: string, make: () => T): T {
-      const name = `${plugin} ${key}`;
-      if (!kept.has(name)) kept.set(name, make());
-      return kept.get(name) as T;
-    },
+    switch: (name) => dispatcher.switches.named(name),
+    keep: (key, make) => findOrMake(kept, `${plugin} ${key}`, make),
+    perConfig: (key, make) => findOrMake(dispatcher.common, `${plugin} ${key}`, make),
   };
+}
+
+function findOrMake<T>(values: Map<string, unknown>, key: string, make: () => T): T {
+  if (!values.has(key)) values.set(key, make());
+  return values.get(key) as T;
 }

@@ -17,7 +17,7 @@ export interface Client {
 /** The way to the shop. */
 export interface Forwarder {
   /** The receiver hears nothing before this returns. There is no call to a server that a plugin made up. */
-  forward(request: Request, server: Server | undefined, receiver: Receiver): Call | undefined;
+  forward(request: Request, server: Server | undefined, receiver: Receiver, timeout: number): Call | undefined;
 }
 
 export interface Call {

@@ -1,17 +1,32 @@
 import { type Headers, type Outcome, refusal, type Server } from '../sdk/index.js';
+import type { Dispatcher } from './dispatcher.js';
 import type { Exchange } from './exchange.js';
 import type { Tally } from './meters.js';
-import { type Call, type Failure, type Forwarder, isBodiless, type Receiver } from './ports.js';
+import { type Call, type Failure, isBodiless, type Receiver } from './ports.js';
+import type { Course } from './routes.js';
 import type { Watchers } from './watchers.js';
 
 const INTERNAL_ERROR = refusal('internal_error');
+
+/** Servers that one request may try, as long as it reaches none of them. */
+const MOST_TRIES = 8;
+
+/** With fewer milliseconds left, another try could only leave an order in doubt. */
+const LEAST_TIME = 50;
+
+const isHealthy = (server: Server) => server?.healthy;
 
 /** Carries the shop's answer to the client and to the watchers. */
 export class Relay implements Receiver {
   readonly #exchange: Exchange;
   readonly #tally: Tally;
-  readonly #forwarder: Forwarder;
+  readonly #dispatcher: Dispatcher;
+  /** By `performance.now()`. It is the same for every server that is tried. */
+  readonly #deadline: number;
   #server: Server | undefined;
+  #unreached: Server[] | undefined;
+  #triedAt = 0;
+  #latency: number | undefined;
   #call: Call | undefined;
   #status: number | undefined;
   /** Bytes still to come, where the head said. */
@@ -24,17 +39,17 @@ export class Relay implements Receiver {
   #room = 0;
   #replacement: ReturnType<Watchers['instead']>;
 
-  constructor(exchange: Exchange, tally: Tally, forwarder: Forwarder) {
+  constructor(exchange: Exchange, course: Course, dispatcher: Dispatcher) {
     this.#exchange = exchange;
-    this.#tally = tally;
-    this.#forwarder = forwarder;
+    this.#tally = course.upstreamTally;
+    this.#dispatcher = dispatcher;
+    // A fallback gets no longer than the route's own upstream, since claims are timed by that.
+    const timeout = Math.min(course.timeout ?? Infinity, exchange.request.servers?.[0]?.timeout ?? 0);
+    this.#deadline = performance.now() + timeout;
   }
 
   start(): void {
-    const { request } = this.#exchange;
-    this.#server = request.servers?.[0];
-    this.#call = this.#forwarder.forward(request, this.#server, this);
-    if (!this.#call) this.onFailure({ refusal: INTERNAL_ERROR, fault: 'gateway' });
+    this.#try(this.#exchange.request.servers ?? []);
   }
 
   resume(): void {
@@ -52,6 +67,7 @@ export class Relay implements Receiver {
   onHead(status: number, headers: Headers, length: number | undefined): void {
     const { request, client, watchers } = this.#exchange;
     this.#status = status;
+    this.#measure();
     const failed = watchers?.head(status, headers);
     if (failed) {
       this.#call?.cancel();
@@ -94,10 +110,40 @@ export class Relay implements Receiver {
   }
 
   onFailure({ refusal, fault }: Failure): void {
+    if (fault === 'upstream' && this.#status === undefined) {
+      if (!this.#call?.sent && this.#tryNext()) return;
+      this.#measure();
+    }
     const outcome = this.#outcome(fault);
     if (this.#replace(outcome)) return;
     if (this.#status === undefined) this.#exchange.answer(refusal, this.#tally, outcome);
     else this.#exchange.end(this.#tally, refusal.reason, outcome, () => this.#exchange.client.abort());
+  }
+
+  /** If every server fails its checks, the checks may be what is broken, so the first is tried all the same. */
+  #try(servers: readonly Server[]): void {
+    const { forwarder, clock } = this.#dispatcher;
+    this.#server = servers.find(isHealthy) ?? servers[0];
+    this.#triedAt = clock.now();
+    const timeout = Math.ceil(this.#deadline - performance.now());
+    this.#call = forwarder.forward(this.#exchange.request, this.#server, this, Math.max(1, timeout));
+    if (!this.#call) this.onFailure({ refusal: INTERNAL_ERROR, fault: 'gateway' });
+  }
+
+  /** Returns whether there was another server, and time for it. */
+  #tryNext(): boolean {
+    const unreached = [...(this.#unreached ?? []), this.#server as Server];
+    const others = this.#exchange.request.servers.filter((server) => !unreached.includes(server));
+    if (others.length === 0 || unreached.length >= MOST_TRIES) return false;
+    if (this.#deadline - performance.now() < LEAST_TIME) return false;
+    this.#unreached = unreached;
+    this.#try(others);
+    return true;
+  }
+
+  #measure(): void {
+    const { hasBody, bytes } = this.#exchange.request;
+    if (!hasBody || bytes) this.#latency = Math.max(0, this.#dispatcher.clock.now() - this.#triedAt);
   }
 
   /** An answer that the client will not get is read only for as long as a watcher wants it. */
@@ -116,6 +162,6 @@ export class Relay implements Receiver {
   #outcome(fault: Outcome['fault']): Outcome {
     const status = this.#status;
     const delivery = status !== undefined ? 'answered' : this.#call?.sent ? 'unknown' : 'unsent';
-    return { delivery, status, server: this.#server, fault };
+    return { delivery, status, server: this.#server, unreached: this.#unreached, latency: this.#latency, fault };
   }
 }

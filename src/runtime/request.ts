@@ -38,6 +38,7 @@ export class Request implements Inbound {
   params: Record<string, string> | undefined;
   servers = NO_SERVERS;
   abandoned = false;
+  shed = false;
   /** Fields keep what they have parsed here. */
   bodyDocument: Branch | undefined;
   queryDocument: Branch | undefined;

@@ -8,12 +8,14 @@ import { sparingly } from './log.js';
 import { Matcher } from './matcher.js';
 import { Tally, UNCOUNTED } from './meters.js';
 import { GATEWAY_LAYER, UPSTREAM_LAYER } from './plugins.js';
+import { rehearsed } from './rehearsal.js';
 import { AS_THEY_ARE, Phrasebook } from './replies.js';
 
 /** One entry of a chain. */
 export interface Layer {
   readonly plugin: string;
   readonly step: Step;
+  readonly pays: boolean;
   readonly tally: Tally;
   onError(error: unknown): void;
 }
@@ -28,7 +30,14 @@ export interface Exit {
 export interface Course extends Exit {
   readonly layers: readonly Layer[];
   readonly upstreamTally: Tally;
+  /** The index of the last layer that takes payments, or -1. */
+  readonly lastPayment?: number;
+  /** The longest wait for an answer's head, whichever upstream gives it. */
+  readonly timeout?: number;
 }
+
+/** Stands in where the file is wrong. */
+const NO_UPSTREAM: Upstream = { name: '', servers: [], timeout: 0, inTurn: () => () => [] };
 
 export class Route implements Course {
   readonly name: string;
@@ -40,11 +49,11 @@ export class Route implements Course {
   readonly upstreamTally: Tally;
   /** The way of the gateway's own requests: only the steps that steer. */
   readonly errands: Course;
+  readonly lastPayment: number;
+  readonly timeout: number;
+  readonly nextServers: () => readonly Server[];
   collectsBody = false;
   readonly #services: Services;
-  /** The upstream's servers, starting from each one in turn. */
-  readonly #rotations: Server[][];
-  #turn = 0;
 
   constructor(routeConfig: RouteConfig, dispatcher: Dispatcher, config: Config, services: Services) {
     const { name, chain } = routeConfig;
@@ -53,9 +62,9 @@ export class Route implements Course {
     this.phrasebook = new Phrasebook(routeConfig.replies);
     this.gatewayTally = new Tally(services.metrics, name, GATEWAY_LAYER);
     this.upstreamTally = new Tally(services.metrics, name, UPSTREAM_LAYER);
-    this.upstream = services.upstreams.get(routeConfig.upstream) ?? { name: '', servers: [], timeout: 0 };
-    const { servers } = this.upstream;
-    this.#rotations = servers.map((_server, first) => [...servers.slice(first), ...servers.slice(0, first)]);
+    this.upstream = services.upstreams.get(routeConfig.upstream) ?? NO_UPSTREAM;
+    this.timeout = this.upstream.timeout;
+    this.nextServers = this.upstream.inTurn();
 
     for (const match of routeConfig.match ?? []) {
       reporting(routeConfig.section.at('match'), () => this.matchers.push(new Matcher(match, config.user)));
@@ -70,20 +79,21 @@ export class Route implements Course {
       );
       if (step) this.layers.push(this.layer(plugin, step));
     }
+    this.lastPayment = this.layers.findLastIndex(({ pays }) => pays);
     const layers = this.layers.filter(({ step }) => step.steers).map((layer) => ({ ...layer, tally: UNCOUNTED }));
     this.errands = { layers, phrasebook: AS_THEY_ARE, gatewayTally: UNCOUNTED, upstreamTally: UNCOUNTED };
-  }
-
-  /** Round robin. */
-  nextServers(): readonly Server[] {
-    this.#turn = (this.#turn + 1) % this.#rotations.length;
-    return this.#rotations[this.#turn] as Server[];
   }
 
   layer(plugin: string, step: Step): Layer {
     const { log, metrics } = this.#services;
     const logError = sparingly((facts) => log.error({ route: this.name, plugin, ...facts }, 'plugin failed'));
-    return { plugin, step, tally: new Tally(metrics, this.name, plugin), onError: (err) => logError({ err }) };
+    return {
+      plugin,
+      step,
+      pays: step.pays === true,
+      tally: new Tally(metrics, this.name, plugin),
+      onError: (err) => logError({ err }),
+    };
   }
 }
 
@@ -98,7 +108,7 @@ function createStep({ plugin: name, entry, options }: StepConfig, host: Host, { 
     if (!read) return undefined;
     const step = plugin.create(read.value, host);
     if (typeof step?.onRequest !== 'function') throw new Error('create() returned no onRequest function');
-    return step;
+    return step.rehearses ? rehearsed(step, host.metrics, { route: host.route, plugin: name }) : step;
   });
 }
 

@@ -1,6 +1,7 @@
 // All that a plugin may import, as `sluice-gateway/sdk`.
 export { z } from 'zod';
 export { AdminProblem, type AdminRoute, readInput } from './admin.js';
+export { Fingerprint } from './fingerprint.js';
 export type { Board, BoardEntry, Fleet, Keyring, RedisScript, SharedRedis } from './fleet.js';
 export { Headers, type ReadonlyHeaders } from './headers.js';
 export {

@@ -25,6 +25,8 @@ export interface Step {
   readonly steers?: boolean;
   /** It takes payments for held units, and returns a watcher for a buyer who has one. */
   readonly pays?: boolean;
+  /** Its refusals are counted, and the requests pass. This is what `enforce: false` sets. */
+  readonly rehearses?: boolean;
   /** The step goes live: the place for timers and connections. */
   start?(): void | Promise<void>;
   /** The step's last request has ended. */
@@ -56,6 +58,10 @@ export interface Outcome {
   readonly status?: number;
   /** The server that was tried. */
   readonly server?: Server;
+  /** Servers that were tried before it, and could not be reached. */
+  readonly unreached?: readonly Server[];
+  /** Milliseconds until the server's head, or its failure. Absent where a client's upload set the pace. */
+  readonly latency?: number;
   /** Who broke the exchange off. A refusal is nobody's fault. */
   readonly fault?: 'client' | 'upstream' | 'gateway';
   /** The shop's whole body, if a watcher asked for it and it fitted. */
@@ -140,6 +146,8 @@ export interface Host {
   switch(name: string): { readonly on: boolean };
   /** This plugin's state on this worker under `key`. It outlives the step. */
   keep<T>(key: string, make: () => T): T;
+  /** What this plugin's entries share on this worker under `key`, for as long as this reading of the config lasts. */
+  perConfig<T>(key: string, make: () => T): T;
   /** Zeroed memory that this plugin shares among all workers under `key`. Only for use in `create`. */
   shared(key: string, bytes: number): SharedArrayBuffer;
 }

@@ -45,6 +45,8 @@ export interface RefusalOptions {
   detail?: string;
   /** Replaces the reason's usual status. */
   status?: number;
+  /** More headers, which stay under any wording. */
+  headers?: Record<string, string>;
   /** Takes precedence over `replies:`. */
   wording?: Wording;
 }
@@ -78,7 +80,7 @@ type Form = (reason: Reason, status: number, detail: string | undefined) => Cont
 function render(reason: Reason, options: RefusalOptions, wording: Wording, form: Form): [number, Headers, Buffer] {
   const status = wording.status ?? options.status ?? REASONS[reason][0];
   const content = contentOf(wording) ?? form(reason, status, options.detail);
-  const standard: Record<string, string> = { 'Sluice-Reason': reason, 'Cache-Control': 'no-store' };
+  const standard: Record<string, string> = { 'Sluice-Reason': reason, 'Cache-Control': 'no-store', ...options.headers };
   if (options.retryAfter !== undefined) standard['Retry-After'] = String(Math.ceil(options.retryAfter));
   return [status, headersOf(standard, content, wording), content.body];
 }

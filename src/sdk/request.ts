@@ -4,8 +4,13 @@ import type { Refusal } from './reply.js';
 export interface Server {
   /** Such as `http://10.0.0.1:3000`. */
   readonly origin: string;
+  /** Its upstream's name. */
+  readonly upstream: string;
   /** Its upstream's. */
   readonly timeout: number;
+  readonly weight: number;
+  /** False while it fails its upstream's health checks. */
+  readonly healthy: boolean;
 }
 
 export interface Upstream {
@@ -13,6 +18,8 @@ export interface Upstream {
   readonly servers: readonly Server[];
   /** Milliseconds that a request may wait for the head of its answer. */
   readonly timeout: number;
+  /** Starts a weighted round robin. Each call of the result gives the next value for `request.servers`. */
+  inTurn(): () => readonly Server[];
 }
 
 /** A request, the same from either lane. */
@@ -35,8 +42,10 @@ export interface Inbound {
   readonly hasBody: boolean;
   /** The whole body, on a route that collects it. */
   readonly bytes: Buffer | undefined;
-  /** Where the request may go, best first. A step may reorder or narrow the list; the first gets the request. */
+  /** Where the request may go, best first. A step may reorder or narrow the list; the first healthy one gets it. */
   servers: readonly Server[];
+  /** An earlier step has shed it. It goes on only if a step that `pays` returns a watcher for it. */
+  readonly shed: boolean;
   /** The client has gone, and will read no answer. */
   readonly abandoned: boolean;
 }

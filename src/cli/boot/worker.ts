@@ -55,7 +55,7 @@ export class Worker {
     this.memory = memory;
     this.#clock = clock;
     this.ledger = new LiveLedger(config.sales, { clock, log, metrics });
-    this.#upstreams = new Upstreams(config.upstreams.values(), log);
+    this.#upstreams = new Upstreams(config.upstreams.values(), { log, memory, metrics, lead: !options.memory });
     const upstreams = this.#upstreams.byName;
     const warn = sparingly((facts) => log.warn(facts, 'shared state is out of reach'));
     const onError = (error: unknown) => warn({ cause: error instanceof Error ? error.message : error });
@@ -77,6 +77,7 @@ export class Worker {
     if (config.sales.length > 0)
       await this.ledger.open(await openGatewayStore(config, { lead, log, clock: this.#clock }));
     await this.#fleet.open();
+    this.#upstreams.start();
     await this.#dispatcher.start();
   }
 

@@ -1,0 +1,62 @@
+import t from 'tap';
+import { spawnGateway, startGateway } from '../support/gateway.js';
+import { writePlugin } from '../support/plugin.js';
+import { buy, pay, saleConfig, units } from '../support/sale.js';
+import { startShop } from '../support/shop.js';
+import { inParallel, until } from '../support/wait.js';
+
+for (const place of ['unshift', 'push']) {
+  t.test(`a buyer who pays for a held unit is never shed (${place})`, async (t) => {
+    const shop = await startShop(t);
+    const config = saleConfig({ shop, on_success: 'hold', checkout: { unclaimed: 'pass' } });
+    config.routes[1].chain[place]({ 'random-fail': { ratio: 1 } });
+    const gateway = await startGateway(t, config);
+    await buy(gateway, 'holder');
+    t.equal((await pay(gateway, 'other')).result, 'shed');
+    t.equal((await pay(gateway, undefined)).result, 'shed');
+    t.equal((await pay(gateway, 'holder')).result, 200);
+    t.same(await units(gateway), [1, 0, 0, 1]);
+    t.equal(shop.seen.length, 2);
+    t.equal(await gateway.metric('sluice_requests_total', { plugin: 'random-fail', outcome: 'shed' }), 2);
+  });
+}
+
+t.test('a worker that lags sheds, still serves checkouts and the admin port, and recovers', async (t) => {
+  const slow = writePlugin(t, 'slow', (_options, _host, { reply }) => ({
+    onRequest() {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+      return reply({});
+    },
+  }));
+  const shop = await startShop(t);
+  const config = saleConfig({ shop, on_success: 'hold', plugins: [slow], limits: { loop_lag: '20ms' } });
+  config.routes[2].chain = ['slow'];
+  const gateway = await spawnGateway(t, config);
+  await until(async () => (await buy(gateway, 'holder')).status === 200);
+
+  const results = [];
+  let crowded = true;
+  const crowd = inParallel(40, 40, async () => {
+    while (crowded) results.push((await gateway.send('/')).result);
+  });
+  try {
+    await until(() => results.includes('overloaded'));
+    const from = results.length;
+    const strangers = await inParallel(20, 20, async (user) => (await pay(gateway, user)).result);
+    t.same(new Set(strangers), new Set(['no_claim']));
+    t.equal((await pay(gateway, 'holder')).result, 200);
+    await until(async () => (await gateway.metric('sluice_workers_lagging')) === 1);
+    await until(() => results.includes(200, from));
+  } finally {
+    crowded = false;
+    await crowd;
+  }
+  await until(async () => (await gateway.metric('sluice_workers_lagging')) === 0);
+  t.ok(gateway.logged(/event loop lags/).length > 0);
+  t.ok(await gateway.metric('sluice_requests_total', { route: 'rest', plugin: 'gateway', outcome: 'overloaded' }));
+});
+
+t.test('loop_lag is a duration, or off', async (t) => {
+  await t.resolves(startGateway(t, { limits: { loop_lag: 'off' } }));
+  await t.rejects(startGateway(t, { limits: { loop_lag: 'soon' } }), /loop_lag: expected .*a duration/);
+});
