@@ -2,7 +2,7 @@
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { redisServer } from '../scripts/redis.js';
+import { program } from '../scripts/programs.js';
 import { SLUICE, writeConfig } from '../test/support/gateway.js';
 import { freePort, scratchFolder } from '../test/support/scratch.js';
 import { LOAD_CORE, serve } from './process.js';
@@ -51,7 +51,7 @@ export const node =
 export async function startRedis(scope) {
   const port = await freePort();
   const options = ['--port', port, '--bind', '127.0.0.1', '--save', '', '--dir', scratchFolder(scope)];
-  return serve(scope, port, [redisServer(), ...options]);
+  return serve(scope, port, [program('redis-server'), ...options]);
 }
 
 /** Behind a load balancer on this machine, with the admin port and its metrics on. */

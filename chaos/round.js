@@ -27,13 +27,14 @@ async function startFleet(t, config) {
 /** One sale on three gateways with one fault in the middle of it, and then an operator who follows the runbook. */
 export async function playRound(t, fault, random) {
   const holds = random() < 0.5;
+  const gate = random() < 0.5 ? { queue: { rate: '200/s', wait: '1s' } } : {};
   const perUser = holds ? 1 : 2;
   const [store, shop] = await Promise.all([fault.topology(t), startJudgingShop(t, random, holds)]);
   const redis = { ...store.redis, min_replicas: fault.min_replicas ?? 0 };
   const sale = { stock: STOCK, per_user: perUser, hold: '1s' };
   const fleet = await startFleet(
     t,
-    saleConfig({ shop, redis, sale, timeout: '2s', on_success: holds ? 'hold' : 'sell' }),
+    saleConfig({ shop, redis, sale, gate, timeout: '2s', on_success: holds ? 'hold' : 'sell' }),
   );
 
   /** Some click twice, on two gateways. Some never pay. */
@@ -94,6 +95,8 @@ export async function playRound(t, fault, random) {
     stranded: Math.max(0, STOCK - shop.unitsSold()),
     overLimit: shop.buyersOver(perUser),
     failedAudits: (await command('audit')).code === 0 ? 0 : 1,
+    doubled: shop.claimsSoldTwice(),
+    queued: gate.queue ? 1 : 0,
     recoveries,
     doubts,
   };

@@ -20,7 +20,18 @@ function seeded(name) {
 }
 
 const kinds = options.fault ?? Object.keys(FAULTS);
-const COLUMNS = ['faults', 'oversold', 'overLimit', 'stranded', 'failedAudits', 'unfinished', 'recoveries', 'doubts'];
+const COLUMNS = [
+  'faults',
+  'queued',
+  'oversold',
+  'overLimit',
+  'doubled',
+  'stranded',
+  'failedAudits',
+  'unfinished',
+  'recoveries',
+  'doubts',
+];
 const table = Object.fromEntries(kinds.map((kind) => [kind, Object.fromEntries(COLUMNS.map((column) => [column, 0]))]));
 
 await inParallel(kinds.length * options.rounds, options.jobs, async (index) => {
@@ -38,8 +49,8 @@ await inParallel(kinds.length * options.rounds, options.jobs, async (index) => {
 
 console.table(table);
 const failed = kinds.filter((kind) => {
-  const { oversold, overLimit, stranded, failedAudits, unfinished } = table[kind];
-  return stranded + failedAudits + unfinished + (FAULTS[kind].mayOversell ? 0 : oversold + overLimit) > 0;
+  const { oversold, overLimit, doubled, stranded, failedAudits, unfinished } = table[kind];
+  return stranded + failedAudits + unfinished + (FAULTS[kind].mayOversell ? 0 : oversold + overLimit + doubled) > 0;
 });
 console.log(failed.length > 0 ? `Broken under: ${failed.join(', ')}` : `Every promise held (seed ${options.seed}).`);
 process.exit(failed.length > 0 ? 1 : 0);

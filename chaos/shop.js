@@ -23,6 +23,7 @@ export async function startJudgingShop(t, random, holds) {
     url: server.url,
     unitsSold: () => shop.sales.reduce((sum, { quantity }) => sum + quantity, 0),
     hasSold: (claim) => shop.sales.some((sale) => sale.claim === claim),
+    claimsSoldTwice: () => shop.sales.length - new Set(shop.sales.map(({ claim }) => claim)).size,
     buyersOver(limit) {
       const units = new Map();
       for (const { user, quantity } of shop.sales) units.set(user, (units.get(user) ?? 0) + quantity);

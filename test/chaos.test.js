@@ -8,5 +8,6 @@ t.test('a short seeded round of faults breaks no promise', async (t) => {
   const args = ['chaos/run.js', '--seed', '1', '--jobs', '1', '--fault', ...faults];
   const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: ROOT, env: plainEnvironment() });
   t.match(stdout, /Every promise held/);
-  for (const fault of faults) t.match(stdout, new RegExp(`${fault} +│ 1 +│ 0 +│ 0 +│ 0 `));
+  t.match(stdout, /│ 1 +│ 1 +│/, 'some rounds queue their orders');
+  for (const fault of faults) t.match(stdout, new RegExp(`${fault} +│ 1 +│ [01] +│ 0 +│ 0 +│ 0 +│ 0 `));
 });

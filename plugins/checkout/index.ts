@@ -1,11 +1,18 @@
-import { definePlugin, OptionError, oneOrMore, Refusal, STOCK_REFUSALS, takeTickets, z } from 'sluice-gateway/sdk';
-
-const schema = z.strictObject({
-  sales: oneOrMore(z.string()).optional(),
-  unclaimed: z.enum(['refuse', 'pass']).default('refuse'),
-});
+import {
+  definePlugin,
+  type Inbound,
+  isOrderId,
+  OptionError,
+  Refusal,
+  refusal,
+  STOCK_REFUSALS,
+  takeTickets,
+} from 'sluice-gateway/sdk';
+import { CartGuard } from './cart-guard.js';
+import { schema } from './options.js';
 
 const { no_claim, no_user, ended } = STOCK_REFUSALS;
+const NO_ORDER = refusal('bad_request', { detail: 'The request names no order.' });
 
 export default definePlugin({
   name: 'checkout',
@@ -14,28 +21,44 @@ export default definePlugin({
     const { ledger } = host;
     if (ledger.sales.length === 0) throw new OptionError('expected at least one sale under the top-level "sales"');
     const chosen = options.sales?.map((name) => ledger.sale(name)) ?? ledger.sales;
+    const sales = ledger.sales.filter((sale) => chosen.includes(sale));
     // Otherwise a client could break off its own payment half way, and leave a unit in doubt.
     host.collectBody();
-    const latestFirst = ledger.sales.filter((sale) => chosen.includes(sale)).reverse();
     const userField = host.field('user');
-    const passes = options.unclaimed === 'pass';
+    const orderField = options.order && host.places(options.order);
+    const guard = options.cart && new CartGuard(options.cart, host, sales);
+    const terms = { judge: host.judge(options), sign: options.sign };
+    const attempt = { timeout: host.upstream.timeout, sells: options.on_success === 'sell' };
+    const unclaimed = orderField || options.unclaimed === 'pass' ? undefined : no_claim;
 
-    return {
-      pays: true,
-      onRequest(request) {
-        const user = userField.read(request);
-        if (user === undefined) return passes ? undefined : no_user;
-        const paidFor = new Set<string>();
-        const taking = takeTickets(request, latestFirst, async (sale) => {
+    async function pay(request: Inbound, user: string, order: string | undefined) {
+      const paidFor = new Set<string>();
+      const verdict = await takeTickets(
+        request,
+        sales.toReversed(),
+        async (sale) => {
           // A claim in a later sale of the same product supersedes what is left of an earlier one.
-          if (sale.skus.some((sku) => paidFor.has(sku))) return undefined;
-          const ticket = await sale.pay({ user, timeout: host.upstream.timeout });
+          if (order === undefined && sale.skus.some((sku) => paidFor.has(sku))) return undefined;
+          const ticket = await sale.pay({ ...attempt, user }, order);
           // Only an archived sale says "ended" to a payment, and it has no holds.
           if (ticket === no_claim || ticket === ended) return undefined;
           if (!(ticket instanceof Refusal)) for (const sku of sale.skus) paidFor.add(sku);
           return ticket;
-        });
-        return taking.then((verdict) => verdict ?? (passes ? undefined : no_claim));
+        },
+        terms,
+      );
+      return verdict ?? unclaimed;
+    }
+
+    return {
+      pays: true,
+      guards: true,
+      onRequest(request) {
+        if (guard) return guard.checkOut(request, attempt, terms);
+        const user = userField.read(request);
+        if (!orderField) return user === undefined ? unclaimed && no_user : pay(request, user, undefined);
+        const order = orderField.read(request)?.trim() ?? '';
+        return isOrderId(order) ? pay(request, user ?? '', order) : NO_ORDER;
       },
     };
   },

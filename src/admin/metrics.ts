@@ -36,6 +36,19 @@ export function* ledgerSamples(ledger: LiveLedger): Iterable<Sample> {
     if (!status) continue;
     const summary = summarise(sale, status, config);
     yield gauge('sluice_sale_frozen', 'Whether the sale is frozen.', Number(summary.frozen));
+    const { queued, oldest_queued, seq, read_to = seq, events_dropped = 0 } = status;
+    const age = oldest_queued ? Math.max(0, link.view.now() - oldest_queued.at) / 1000 : 0;
+    yield gauge('sluice_queue_depth', 'Orders in the queue.', queued);
+    yield gauge('sluice_queue_oldest_seconds', 'The age of the oldest order in the queue.', age);
+    yield gauge(
+      'sluice_events_unread',
+      'Events that the slowest reader has not acknowledged.',
+      Math.max(0, seq - read_to),
+    );
+    yield {
+      ...gauge('sluice_events_dropped_total', 'Events that were removed unread.', events_dropped),
+      type: 'counter',
+    };
     for (const state of ['available', 'held', 'in_doubt', 'sold'] as const) {
       yield gauge('sluice_stock_units', "The ledger's units, by state.", summary[state], { state });
     }

@@ -1,10 +1,12 @@
 import { z } from 'zod';
-import { AdminProblem, type AdminRoute, readInput } from '../sdk/index.js';
+import { AdminProblem, type AdminRoute, readInput, type Settling } from '../sdk/index.js';
+import type { Code, Command } from '../stock/commands.js';
 import { within } from '../stock/deadline.js';
 import type { LiveLedger } from '../stock/ledger.js';
 import { CALL_TIME } from '../stock/link.js';
-import { CLAIM_STATES, type Code, type Command, type Result, saleOf } from '../stock/model.js';
+import { CLAIM_STATES } from '../stock/model.js';
 import type { LiveSale } from '../stock/sale.js';
+import { settleIn, type Target } from '../stock/settling.js';
 import { describeClaim, summarise } from '../stock/summary.js';
 
 const pageQuery = z.strictObject({
@@ -30,13 +32,7 @@ const NOT_SETTLED: Partial<Record<Code, [status: number, detail: string]>> = {
   refunded: [409, 'The claim has been refunded.'],
 };
 
-async function call(sale: LiveSale, command: Command): Promise<Result> {
-  const result = await sale.link.call(command);
-  if (!result) throw UNAVAILABLE;
-  return result;
-}
-
-/** `/v1/sales` and `/v1/claims`. They ask the store, not the worker's view. */
+/** `/v1/sales`, `/v1/claims` and `/v1/orders`. They ask the store, not the worker's view. */
 export function saleRoutes(ledger: LiveLedger): AdminRoute[] {
   const find = (name: string) => ledger.sales.find((sale) => sale.name === name);
 
@@ -46,7 +42,13 @@ export function saleRoutes(ledger: LiveLedger): AdminRoute[] {
     return sale;
   }
 
-  const show = async (sale: LiveSale) => summarise(sale.name, (await call(sale, { op: 'status' })).status, sale.config);
+  async function show(sale: LiveSale, command: Command = { op: 'status' }) {
+    const result = await sale.link.call(command);
+    if (!result) throw UNAVAILABLE;
+    const refusal = command.op !== 'status' && NOT_SETTLED[result.code];
+    if (refusal) throw new AdminProblem(refusal[0], result.code, refusal[1]);
+    return summarise(sale.name, result.status, sale.config);
+  }
 
   async function list(name: string, query: unknown) {
     const asked = readInput(pageQuery, query);
@@ -55,29 +57,41 @@ export function saleRoutes(ledger: LiveLedger): AdminRoute[] {
     return { claims: page.claims.map(describeClaim), next: page.next ?? null };
   }
 
-  async function settle(id: string, commandFor: (sale: LiveSale) => Command) {
-    const sale = find(saleOf(id));
-    if (!sale) throw NO_CLAIM;
-    const { code, claims } = await call(sale, commandFor(sale));
-    const claim = claims[0] && describeClaim(claims[0]);
-    if (code === 'ok') return claim;
+  async function settle(target: Target, how: Settling) {
+    const results = await settleIn(ledger.sales, target, how);
+    if (!results) throw UNAVAILABLE;
+    if (results.length === 0) throw NO_CLAIM;
+    const claims = results.flatMap((result) => result.claims.map(describeClaim));
+    const members = 'order' in target ? { claims } : { claim: claims[0] };
+    const code = results.find(({ code }) => code !== 'ok')?.code;
+    if (!code) return members.claim ?? members;
     const refusal = NOT_SETTLED[code];
-    throw refusal ? new AdminProblem(refusal[0], code, refusal[1], { members: { claim } }) : NO_CLAIM;
+    throw refusal ? new AdminProblem(refusal[0], code, refusal[1], { members }) : NO_CLAIM;
   }
 
+  const settling = (path: string, target: (id: string) => Target): AdminRoute[] => [
+    { method: 'POST', path: `${path}/:id/confirm`, handle: ({ id = '' }) => settle(target(id), 'confirm') },
+    {
+      method: 'POST',
+      path: `${path}/:id/release`,
+      handle: ({ id = '' }, input) =>
+        settle(target(id), readInput(releaseOptions, input).refund ? 'refund' : 'release'),
+    },
+  ];
+
+  const steering = (action: string, paused: boolean): AdminRoute => ({
+    method: 'POST',
+    path: `/v1/sales/:name/${action}`,
+    handle: ({ name = '' }) => show(named(name), { op: 'pause', paused }),
+  });
+
   return [
-    { method: 'GET', path: '/v1/sales', handle: () => Promise.all(ledger.sales.map(show)) },
+    { method: 'GET', path: '/v1/sales', handle: () => Promise.all(ledger.sales.map((sale) => show(sale))) },
     { method: 'GET', path: '/v1/sales/:name', handle: ({ name = '' }) => show(named(name)) },
     { method: 'GET', path: '/v1/sales/:name/claims', handle: ({ name = '' }, query) => list(name, query) },
-    {
-      method: 'POST',
-      path: '/v1/claims/:id/confirm',
-      handle: ({ id = '' }) => settle(id, ({ config }) => ({ op: 'confirm', id, per_user: config.per_user })),
-    },
-    {
-      method: 'POST',
-      path: '/v1/claims/:id/release',
-      handle: ({ id = '' }, input) => settle(id, () => ({ op: 'release', id, ...readInput(releaseOptions, input) })),
-    },
+    steering('pause', true),
+    steering('resume', false),
+    ...settling('/v1/claims', (claim) => ({ claim })),
+    ...settling('/v1/orders', (order) => ({ order })),
   ];
 }

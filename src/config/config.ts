@@ -15,6 +15,9 @@ export type RedisConfig = z.output<ReturnType<typeof schemas.redis>>;
 export type UpstreamConfig = z.output<ReturnType<typeof schemas.upstream>> & { name: string };
 export type SaleConfig = z.output<typeof schemas.sale> & { name: string };
 export type MatchConfig = z.output<typeof schemas.match>[number];
+export type EventsConfig = z.output<typeof schemas.events>;
+export type WebhookConfig = NonNullable<EventsConfig['webhook']>;
+export type JwtConfig = z.output<ReturnType<typeof schemas.jwt>>;
 export type Replies = Partial<Record<Reason, Wording>>;
 
 export interface StepConfig {
@@ -38,7 +41,7 @@ export type Config = ReturnType<typeof readTopLevel>;
 
 const TOP_KEYS = [
   ...['listen', 'admin', 'workers', 'fast_lane', 'limits', 'log', 'redis', 'state_dir', 'secret', 'trusted_proxies'],
-  ...['plugins', 'user', 'upstreams', 'switches', 'sales', 'replies', 'routes'],
+  ...['plugins', 'user', 'jwt', 'upstreams', 'switches', 'sales', 'events', 'replies', 'routes'],
 ];
 const ROUTE_KEYS = ['name', 'match', 'upstream', 'replies', 'chain'];
 
@@ -86,9 +89,11 @@ function readTopLevel(root: Section, folder: string) {
     }),
     plugins: listOf(root.at('plugins')),
     user: root.at('user').kind === 'empty' ? undefined : readOr(root.at('user'), schemas.user, ['ip']),
+    jwt: readOr(root.at('jwt'), schemas.jwt(folder).optional(), undefined),
     upstreams,
     switches: new Map(switches),
     sales: readSales(root.at('sales')),
+    events: readWithDefault(root.at('events'), schemas.events, {}),
     replies,
     routes: readRoutes(root.at('routes'), [...upstreams.keys()], replies),
   };

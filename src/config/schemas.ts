@@ -1,8 +1,20 @@
+import { createPublicKey } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { METHODS } from 'node:http';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import { count, duration, fieldName, foldSku, oneOrMore, parsed, redisUrl, size } from '../sdk/index.js';
+import {
+  conditions,
+  count,
+  duration,
+  fieldName,
+  foldSku,
+  longFormOf,
+  oneOrMore,
+  parsed,
+  redisUrl,
+  size,
+} from '../sdk/index.js';
 
 // The shape of each part of gateway.yaml. What one part needs of another is checked in config.ts.
 
@@ -98,6 +110,11 @@ const health = z.strictObject({
   healthy_after: count(1, 100).default(2),
 });
 
+const httpUrl = parsed('a URL such as https://shop.example/path', (written) => {
+  const url = URL.parse(written);
+  return url && /^https?:$/.test(url.protocol) ? url.href : undefined;
+});
+
 export const upstream = (folder: string) =>
   z.strictObject({
     servers: oneOrMore(server)
@@ -186,12 +203,61 @@ export const match = oneOrMore(
     method: oneOrMore(method).optional(),
     host: oneOrMore(host).optional(),
     path: oneOrMore(path).optional(),
-    where: z
-      .record(fieldName(), oneOrMore(z.string()), {
-        error: (issue) => (issue.code === 'invalid_key' ? 'expected a field such as query.NAME as the key' : undefined),
-      })
-      .optional(),
+    where: conditions().optional(),
   }),
 );
 
-export const user = oneOrMore(fieldName().refine((field) => field !== 'user', 'expected a field other than "user"'));
+export const user = oneOrMore(
+  fieldName().refine((name) => longFormOf(name).field !== 'user', 'expected a field other than "user"'),
+);
+
+const publicKeyIn = (folder: string) =>
+  fileIn(folder).transform((pem, context) => {
+    try {
+      return createPublicKey(pem.trim());
+    } catch {
+      context.addIssue('expected a file with a public key or a certificate, in PEM');
+      return z.NEVER;
+    }
+  });
+
+export const jwt = (folder: string) =>
+  z
+    .strictObject({
+      from: fieldName()
+        .refine(
+          (name) => /^(?:header|cookie|query)\./.test(longFormOf(name).field),
+          'expected a header, a cookie or a query parameter',
+        )
+        .default('header.authorization'),
+      secret: text.optional(),
+      base64: z.boolean().default(false),
+      key: publicKeyIn(folder).optional(),
+      jwks: httpUrl.optional(),
+      algorithms: oneOrMore(
+        z.string().regex(/^(?:[HRPE]S(?:256|384|512)|EdDSA|Ed25519)$/, 'expected an algorithm such as HS256 or RS256'),
+      ).optional(),
+      issuer: text.optional(),
+      audience: text.optional(),
+    })
+    .refine(
+      ({ secret, key, jwks }) => [secret, key, jwks].filter(Boolean).length === 1,
+      'expected exactly one of "secret", "key" and "jwks"',
+    )
+    .transform(({ secret, base64, key, ...rest }) => ({
+      ...rest,
+      key: secret ? Buffer.from(secret, base64 ? 'base64' : 'utf8') : key,
+    }));
+
+const webhookSecret = parsed('"whsec_" and 24 to 64 bytes in base64, as from "openssl rand -base64 32"', (written) => {
+  const key = Buffer.from(/^(?:whsec_)?([A-Za-z0-9+/]+={0,2})$/.exec(written)?.[1] ?? '', 'base64');
+  return key.length >= 24 && key.length <= 64 ? key : undefined;
+});
+
+export const events = z
+  .strictObject({
+    keep: count(100).default(100_000),
+    max: count(100).default(1_000_000),
+    webhook: z.strictObject({ url: httpUrl, secret: webhookSecret, timeout: duration().prefault('10s') }).optional(),
+  })
+  .transform((events) => ({ ...events, keep: Math.min(events.keep, events.max) }));

@@ -92,15 +92,29 @@ export class Section {
     for (;;) {
       const result = validate(schema, this.#tree && this.kind !== 'empty' ? plain(this.#tree, reread) : ifEmpty);
       if (!result.issues) return result;
+      const issues = result.issues.flatMap((issue) => this.#narrow(issue));
       const before = reread.size;
-      for (const issue of result.issues) {
+      for (const issue of issues) {
         const tree = this.at(...pathOf(issue)).#tree;
         if (tree?.kind === 'leaf' && tree.readings.length > 1) reread.add(tree);
       }
       if (reread.size > before) continue;
-      for (const issue of result.issues) this.at(...pathOf(issue)).#reportIssue(issue);
+      for (const issue of issues) this.at(...pathOf(issue)).#reportIssue(issue);
       return undefined;
     }
+  }
+
+  /** Where a value may take several forms, the issues of the one that was evidently meant. */
+  #narrow(issue: StandardSchemaV1.Issue): StandardSchemaV1.Issue[] {
+    const union = issue as z.core.$ZodIssue;
+    if (union.code !== 'invalid_union') return [issue];
+    const { kind } = this.at(...pathOf(issue));
+    const isInside = ({ code, path: [key] }: z.core.$ZodIssue) =>
+      kind === 'list'
+        ? typeof key === 'number'
+        : typeof key === 'string' || (key === undefined && /^(?:custom|unrecognized_keys)$/.test(code));
+    const meant = kind === 'list' || kind === 'map' ? union.errors.find((inner) => inner.some(isInside)) : undefined;
+    return meant?.flatMap((inner) => this.#narrow({ ...inner, path: [...union.path, ...inner.path] })) ?? [issue];
   }
 
   #reportIssue(issue: StandardSchemaV1.Issue): void {

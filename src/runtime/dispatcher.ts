@@ -1,6 +1,8 @@
 import type { Config, Limits } from '../config/config.js';
 import { type AdminRoute, type Clock, type Refusal, type Reply, refusal } from '../sdk/index.js';
 import { Exchange } from './exchange.js';
+import { Sources } from './fields/sources.js';
+import { welcoming } from './fields/visitor.js';
 import type { Services } from './host.js';
 import { LagGuard } from './lag.js';
 import { sparingly } from './log.js';
@@ -9,6 +11,7 @@ import { GATEWAY_LAYER } from './plugins.js';
 import type { Client, Forwarder } from './ports.js';
 import { Phrasebook } from './replies.js';
 import type { Request } from './request.js';
+import { Router } from './router.js';
 import { type Course, type Exit, type Layer, Route } from './routes.js';
 import { Switches } from './switches.js';
 
@@ -21,6 +24,8 @@ const NOT_FOUND = refusal('not_found');
 /** Where the lanes hand requests in. Making one changes nothing; mistakes are reported in the config's file. */
 export class Dispatcher {
   readonly routes: readonly Route[];
+  readonly router: Router;
+  readonly sources: Sources;
   readonly unrouted: Exit;
   readonly limits: Limits;
   readonly forwarder: Forwarder;
@@ -42,7 +47,11 @@ export class Dispatcher {
     this.lag = new LagGuard(config.limits.loop_lag, services.log);
     this.switches = new Switches(config.switches, services.fleet, services.log);
     this.adminRoutes.push(...this.switches.adminRoutes);
-    this.routes = config.routes.map((route) => new Route(route, this, config, services));
+    this.sources = new Sources(config, services.clock, services.log);
+    this.routes = config.routes.map((route) => new Route(route, this.sources, services));
+    for (const route of this.routes) route.createSteps(this, config);
+    for (const route of this.routes) route.complete();
+    this.router = new Router(this.routes, this.sources);
     this.unrouted = {
       phrasebook: new Phrasebook(config.replies),
       gatewayTally: new Tally(services.metrics, NO_ROUTE, GATEWAY_LAYER),
@@ -54,7 +63,7 @@ export class Dispatcher {
   }
 
   exchange(request: Request, client: Client): Exchange {
-    return new Exchange(this, request, client);
+    return new Exchange(this, request, this.sources.visitors ? welcoming(client, request) : client);
   }
 
   addEndpoint(name: string, { phrasebook, gatewayTally, upstreamTally }: Route, layer: Layer): void {
@@ -89,9 +98,19 @@ export class Dispatcher {
     for (const { step } of this.routes.flatMap((route) => route.layers)) await step.start?.();
   }
 
+  /** No new request will come. The steps' work in the background counts as in flight until it ends. */
+  retire(): void {
+    this.inFlight++;
+    void this.#tellSteps('retire').then(() => this.inFlight--);
+  }
+
   async stop(): Promise<void> {
     this.lag.stop();
-    const stopping = this.routes.flatMap((route) => route.layers);
-    await Promise.all(stopping.map(({ step, onError }) => (async () => step.stop?.())().catch(onError)));
+    await this.#tellSteps('stop');
+  }
+
+  async #tellSteps(news: 'retire' | 'stop'): Promise<void> {
+    const layers = this.routes.flatMap((route) => route.layers);
+    await Promise.all(layers.map(({ step, onError }) => (async () => step[news]?.())().catch(onError)));
   }
 }

@@ -2,7 +2,6 @@ import { isHopHeader } from '../sdk/headers.js';
 import { type Answer, type Errand, type Headers, type Outcome, Refusal, type Reply } from '../sdk/index.js';
 import type { Dispatcher } from './dispatcher.js';
 import { Exchange } from './exchange.js';
-import { prepareBody } from './fields/body.js';
 import { readPath } from './path.js';
 import type { Client } from './ports.js';
 import { Request, senderAt } from './request.js';
@@ -18,9 +17,11 @@ export async function runErrand(dispatcher: Dispatcher, route: Route, errand: Er
   const request = new Request(method, target, headers, senderAt(ip, errand.peer ?? ip), body);
   const paths = readPath(target) ?? [];
   request.path = paths[0] ?? '/';
-  // For the sake of its parameters and its body's fields, which a step may steer by.
-  route.matchers.some((matcher) => matcher.matchesHead(request, paths));
-  if (!server && route.collectsBody) await prepareBody(request, Infinity)?.catch(() => {});
+  // For the sake of its parameters and its token, which a step may steer by.
+  route.matchers.some((matcher) => matcher.matchesPlace(request, paths));
+  request.user = errand.user;
+  if (!server && route.needs.token)
+    await (async () => dispatcher.sources.prepare(request, route.needs))().catch(() => {});
   request.servers = server ? [server] : route.nextServers();
 
   return new Promise((resolve) => {

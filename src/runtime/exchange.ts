@@ -1,6 +1,5 @@
 import { type Outcome, Reply, refusal, Unreadable, type Verdict } from '../sdk/index.js';
 import type { Dispatcher } from './dispatcher.js';
-import { prepareBody } from './fields/body.js';
 import type { Tally } from './meters.js';
 import { readPath } from './path.js';
 import type { Client } from './ports.js';
@@ -54,12 +53,13 @@ export class Exchange {
     const path = paths[0] as string;
     this.request.path = path;
     const endpoint = this.#dispatcher.endpointAt(path);
-    if (endpoint) {
-      this.#exit = endpoint;
-      this.#run(endpoint, 0);
-    } else {
-      this.#route(paths);
-    }
+    if (endpoint) this.#serve(endpoint);
+    else this.#route(paths);
+  }
+
+  /** A request that turns out to be unreadable is refused in the name of the route that was being tried. */
+  tries(route: Route): void {
+    this.#exit = route;
   }
 
   /** Starts a request whose way is already known. */
@@ -116,7 +116,8 @@ export class Exchange {
   #route(paths: readonly string[]): void {
     let found: Route | Promise<void> | undefined;
     try {
-      found = this.#findRoute(paths);
+      found = this.#dispatcher.router.find(this.request, paths, this);
+      if (!(found instanceof Promise)) this.#exit = found ?? this.#dispatcher.unrouted;
     } catch (error) {
       this.#fail(error);
       return;
@@ -136,22 +137,16 @@ export class Exchange {
     }
   }
 
-  /** A promise says that the body is needed first: ask again when it resolves. */
-  #findRoute(paths: readonly string[]): Route | Promise<void> | undefined {
-    const { request } = this;
-    const { routes, limits, unrouted } = this.#dispatcher;
-    for (const route of routes) {
-      for (const matcher of route.matchers) {
-        if (!matcher.matchesHead(request, paths)) continue;
-        this.#exit = route;
-        const waiting = matcher.readsBody ? prepareBody(request, limits.body_size) : undefined;
-        if (waiting) return waiting;
-        if (!matcher.matchesWhere(request)) continue;
-        return (route.collectsBody ? prepareBody(request, limits.body_size) : undefined) ?? route;
-      }
-    }
-    this.#exit = unrouted;
-    return undefined;
+  /** An endpoint reads no body, but may ask who the buyer is. */
+  #serve(endpoint: Course): void {
+    this.#exit = endpoint;
+    const preparing = async () => this.#dispatcher.sources.prepare(this.request, { token: true });
+    if (!this.#dispatcher.sources.hasTokens) this.#run(endpoint, 0);
+    else
+      preparing().then(
+        () => this.#run(endpoint, 0),
+        (error) => this.#fail(error),
+      );
   }
 
   #run(route: Course, from: number): void {

@@ -6,15 +6,20 @@ import {
   type Host,
   type Ledger,
   type Log,
+  longFormOf,
   type Metrics,
   OptionError,
   type Plugin,
   type Upstream,
 } from '../sdk/index.js';
+import { compileConditions } from './conditions.js';
 import type { Dispatcher } from './dispatcher.js';
 import { runErrand } from './errand.js';
-import { compileFields } from './fields/compile.js';
+import { compileFields, compilePlaces } from './fields/compile.js';
+import { compileNewUser } from './fields/session.js';
+import { RuleJudge } from './judge/judge.js';
 import { keyringFor } from './keyring.js';
+import type { Request } from './request.js';
 import type { Route } from './routes.js';
 import type { SharedMemory } from './shared-memory.js';
 
@@ -45,14 +50,38 @@ export interface Setting {
 export function createHost({ plugin, id, route, routeConfig, dispatcher, config, services }: Setting): Host {
   const { ledger, fleet, metrics, clock, log, kept, memory, upstreams } = services;
   const collectBody = () => {
-    route.collectsBody = true;
+    route.needs.body = true;
   };
-  const scope = { user: config.user, params: route.matchers.flatMap(({ params }) => params), onBodyField: collectBody };
+  const scope = {
+    sources: dispatcher.sources,
+    params: route.matchers.flatMap(({ params }) => params),
+    needs: route.needs,
+  };
   return {
     ...{ route: routeConfig.name, id, upstream: route.upstream, ledger, fleet, metrics, clock, log, collectBody },
     folder: config.folder,
-    userFields: config.user ?? [],
+    userFields: (config.user ?? []).map((name) => longFormOf(name).field),
     field: (names) => compileFields(names, scope),
+    places: (names) => compilePlaces(names, scope),
+    where: (conditions) => compileConditions(conditions, scope),
+    judge: (rules) => new RuleJudge(rules, route.needs),
+    newUser: () => compileNewUser(scope),
+    routeNamed(name) {
+      const other = dispatcher.routes.find((other) => other.name === name);
+      if (!other)
+        throw new OptionError(
+          unknown(
+            'route',
+            name,
+            dispatcher.routes.map(({ name }) => name),
+          ),
+        );
+      for (const { needs } of other.matchers) Object.assign(route.needs, needs);
+      return {
+        suits: (request) => dispatcher.router.suits(request as Request, other),
+        append: (step) => other.append(other.layer(plugin, step), route),
+      };
+    },
     shared: (key, bytes) => memory.block(`${plugin} ${key}`, bytes),
     keyring: (purpose) => keyringFor(config, `${plugin} ${purpose}`),
     send: (errand) => runErrand(dispatcher, route, errand),

@@ -1,38 +1,38 @@
 import type { MatchConfig } from '../config/config.js';
-import type { Field } from '../sdk/index.js';
-import { compileFields } from './fields/compile.js';
+import type { Inbound } from '../sdk/index.js';
+import { compileConditions } from './conditions.js';
+import type { Needs, Sources } from './fields/sources.js';
 import { PathPattern } from './path.js';
 import type { Request } from './request.js';
 
-const fold = (value: string) => value.trim().toLowerCase();
-
 /** One alternative of a route's `match`. */
 export class Matcher {
-  /** `where` looks into the body, which must therefore be there first. */
-  readsBody = false;
+  /** What `matchesRest` needs. */
+  readonly needs: Needs = {};
   readonly params: string[];
-  readonly #methods: string[] | undefined;
+  readonly methods: string[] | undefined;
+  /** The conditions that need no waiting. They come first, so that a request which fails them keeps its body unread. */
+  readonly matchesFirst: (request: Inbound) => boolean;
+  readonly matchesRest: (request: Inbound) => boolean;
   readonly #hosts: string[] | undefined;
   readonly #paths: PathPattern[];
-  readonly #where: [Field, Set<string>][];
 
-  constructor({ method, host, path = ['/*'], where = {} }: MatchConfig, user: readonly string[] | undefined) {
-    this.#methods = method?.includes('GET') ? [...method, 'HEAD'] : method;
+  constructor({ method, host, path = ['/*'], where = {} }: MatchConfig, sources: Sources) {
+    this.methods = method?.includes('GET') ? [...method, 'HEAD'] : method;
     this.#hosts = host;
     this.#paths = path.map((pattern) => new PathPattern(pattern));
     this.params = this.#paths.flatMap((pattern) => pattern.names);
-    const onBodyField = () => {
-      this.readsBody = true;
-    };
-    this.#where = Object.entries(where).map(([name, values]) => [
-      compileFields(name, { user, params: this.params, onBodyField }),
-      new Set(values.map(fold)),
-    ]);
+    const scope = { sources, params: this.params, needs: this.needs };
+    const some = (waiting: boolean) =>
+      Object.fromEntries(
+        Object.entries(where).filter(([name]) => /^(?:user$|body|jwt|graphql)/.test(name) === waiting),
+      );
+    this.matchesFirst = compileConditions(some(false), scope);
+    this.matchesRest = compileConditions(some(true), scope);
   }
 
-  /** Checks method, host and path, and gives the request its parameters. */
-  matchesHead(request: Request, paths: readonly string[]): boolean {
-    if (this.#methods && !this.#methods.includes(request.method)) return false;
+  /** Checks host and path, and gives the request its parameters. */
+  matchesPlace(request: Request, paths: readonly string[]): boolean {
     if (this.#hosts && !this.#hosts.some((pattern) => isHost(request.host, pattern))) return false;
     for (const pattern of this.#paths) {
       for (const path of paths) {
@@ -45,11 +45,8 @@ export class Matcher {
     return false;
   }
 
-  matchesWhere(request: Request): boolean {
-    for (const [field, wanted] of this.#where) {
-      if (![...field.items(request).values()].some((value) => wanted.has(fold(value)))) return false;
-    }
-    return true;
+  takes(method: string): boolean {
+    return !this.methods || this.methods.includes(method);
   }
 }
 

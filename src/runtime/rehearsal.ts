@@ -24,6 +24,7 @@ export function rehearsed(step: Step, metrics: Metrics, labels: { route: string;
     steers: step.steers,
     pays: step.pays,
     start: () => step.start?.(),
+    retire: () => step.retire?.(),
     stop: () => step.stop?.(),
     onRequest(request) {
       try {

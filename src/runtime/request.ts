@@ -3,6 +3,7 @@ import ipaddr from 'ipaddr.js';
 import { isHopHeader } from '../sdk/headers.js';
 import type { Headers, Inbound, Server } from '../sdk/index.js';
 import type { Branch } from './fields/document.js';
+import type { Operation } from './fields/graphql.js';
 
 /** A body that is still on its way. */
 export interface BodyStream {
@@ -43,6 +44,11 @@ export class Request implements Inbound {
   bodyDocument: Branch | undefined;
   queryDocument: Branch | undefined;
   user: string | undefined;
+  operation: Operation | undefined;
+  /** Those of its token; empty without a valid one. */
+  claims: object | undefined;
+  /** The cookie that its answer must set. */
+  newVisitor: string | undefined;
   #outgoing: Headers | undefined;
 
   constructor(method: string, target: string, headers: Headers, sender: Sender, body: Request['body']) {

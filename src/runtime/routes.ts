@@ -3,6 +3,7 @@ import { unknown } from '../config/problems.js';
 import type { Section } from '../config/section.js';
 import { type Host, OptionError, type Server, type Step, type Upstream } from '../sdk/index.js';
 import type { Dispatcher } from './dispatcher.js';
+import type { Needs, Sources } from './fields/sources.js';
 import { createHost, type Services } from './host.js';
 import { sparingly } from './log.js';
 import { Matcher } from './matcher.js';
@@ -48,16 +49,20 @@ export class Route implements Course {
   readonly gatewayTally: Tally;
   readonly upstreamTally: Tally;
   /** The way of the gateway's own requests: only the steps that steer. */
-  readonly errands: Course;
-  readonly lastPayment: number;
+  readonly errands: Course & { layers: Layer[] };
   readonly timeout: number;
   readonly nextServers: () => readonly Server[];
-  collectsBody = false;
+  readonly needs: Needs = {};
+  lastPayment = -1;
+  guards = false;
+  readonly #config: RouteConfig;
   readonly #services: Services;
+  readonly #appended: { layer: Layer; owner: Route }[] = [];
 
-  constructor(routeConfig: RouteConfig, dispatcher: Dispatcher, config: Config, services: Services) {
-    const { name, chain } = routeConfig;
+  constructor(routeConfig: RouteConfig, sources: Sources, services: Services) {
+    const { name } = routeConfig;
     this.name = name;
+    this.#config = routeConfig;
     this.#services = services;
     this.phrasebook = new Phrasebook(routeConfig.replies);
     this.gatewayTally = new Tally(services.metrics, name, GATEWAY_LAYER);
@@ -65,13 +70,19 @@ export class Route implements Course {
     this.upstream = services.upstreams.get(routeConfig.upstream) ?? NO_UPSTREAM;
     this.timeout = this.upstream.timeout;
     this.nextServers = this.upstream.inTurn();
-
+    this.errands = { layers: [], phrasebook: AS_THEY_ARE, gatewayTally: UNCOUNTED, upstreamTally: UNCOUNTED };
     for (const match of routeConfig.match ?? []) {
-      reporting(routeConfig.section.at('match'), () => this.matchers.push(new Matcher(match, config.user)));
+      reporting(routeConfig.section.at('match'), () => this.matchers.push(new Matcher(match, sources)));
     }
-    for (const [index, entry] of chain.entries()) {
+    if (this.matchers.some(({ needs }) => needs.graphql)) this.needs.graphql = true;
+  }
+
+  /** Runs once all routes exist, since a step may name another. */
+  createSteps(dispatcher: Dispatcher, config: Config): void {
+    const [routeConfig, services] = [this.#config, this.#services];
+    for (const [index, entry] of routeConfig.chain.entries()) {
       const { plugin } = entry;
-      const id = `${name}/${chain.slice(0, index).filter((earlier) => earlier.plugin === plugin).length}`;
+      const id = `${this.name}/${routeConfig.chain.slice(0, index).filter((earlier) => earlier.plugin === plugin).length}`;
       const step = createStep(
         entry,
         createHost({ plugin, id, route: this, routeConfig, dispatcher, config, services }),
@@ -79,9 +90,31 @@ export class Route implements Course {
       );
       if (step) this.layers.push(this.layer(plugin, step));
     }
-    this.lastPayment = this.layers.findLastIndex(({ pays }) => pays);
-    const layers = this.layers.filter(({ step }) => step.steers).map((layer) => ({ ...layer, tally: UNCOUNTED }));
-    this.errands = { layers, phrasebook: AS_THEY_ARE, gatewayTally: UNCOUNTED, upstreamTally: UNCOUNTED };
+  }
+
+  /** A step of `owner` adds a layer, which may read what that route reads. */
+  append(layer: Layer, owner: Route): void {
+    this.#appended.push({ layer, owner });
+  }
+
+  /** Runs once all routes have their steps. */
+  complete(): void {
+    const { layers } = this;
+    for (const { layer, owner } of this.#appended) {
+      layers.push(layer);
+      Object.assign(this.needs, owner.needs);
+    }
+    this.lastPayment = layers.findLastIndex(({ pays }) => pays);
+    this.errands.layers = layers.filter(({ step }) => step.steers).map((layer) => ({ ...layer, tally: UNCOUNTED }));
+    const guards = layers.filter(({ step }) => step.guards);
+    this.guards = guards.length > 0;
+    const deferring = guards.find(({ step }) => step.defers);
+    const other = deferring && guards.find((layer) => layer !== deferring);
+    if (deferring && other) {
+      this.#config.section
+        .at('chain')
+        .report(`"${other.plugin}" cannot guard a route whose requests "${deferring.plugin}" queues`);
+    }
   }
 
   layer(plugin: string, step: Step): Layer {

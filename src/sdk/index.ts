@@ -1,19 +1,24 @@
 // All that a plugin may import, as `sluice-gateway/sdk`.
 export { z } from 'zod';
 export { AdminProblem, type AdminRoute, readInput } from './admin.js';
+export { askForReadable, LARGEST_READ, textOf } from './bodies.js';
+export { Catalogue, type Wanted } from './catalogue.js';
 export { Fingerprint } from './fingerprint.js';
 export type { Board, BoardEntry, Fleet, Keyring, RedisScript, SharedRedis } from './fleet.js';
 export { Headers, type ReadonlyHeaders } from './headers.js';
 export {
   type Attempt,
+  type ClaimState,
   foldSku,
-  type Judgement,
+  isOrderId,
   type Ledger,
+  type Ruling,
   type Sale,
   type SaleState,
+  type Settled,
+  type Settling,
   STOCK_REFUSALS,
   type Ticket,
-  takeTickets,
 } from './ledger.js';
 export { Line, type LineLimits, type Place } from './line.js';
 export { lock, unlock } from './lock.js';
@@ -28,6 +33,7 @@ export {
   type Log,
   type Metrics,
   OptionError,
+  type OtherRoute,
   type Outcome,
   type Plugin,
   type StandardSchema,
@@ -35,15 +41,32 @@ export {
   type Verdict,
   type Watcher,
 } from './plugin.js';
+export type { OrderQueue, Parcel, Progress, Queued, QueueEntry } from './queue.js';
 export { REASONS, type Reason } from './reasons.js';
 export { Refusal, type RefusalOptions, Reply, type ReplyOptions, refusal, reply, type Wording } from './reply.js';
 export { type Field, type Inbound, type Server, Unreadable, type Upstream } from './request.js';
 export {
+  type Condition,
+  type Conditions,
+  conditions,
+  type Judge,
+  jsonAt,
+  jsonPath,
+  parseJson,
+  type Rule,
+  type Rules,
+  rules,
+} from './rules.js';
+export { followUser, nameClaims, signing, type TicketTerms, takeAll, takeTickets } from './tickets.js';
+export {
   count,
   duration,
   fieldName,
+  type LongField,
+  longFormOf,
   oneOrMore,
   parsed,
+  pattern,
   type Rate,
   rate,
   ratio,

@@ -1,13 +1,25 @@
-import type { Outcome, Watcher } from './plugin.js';
+import type { OrderQueue } from './queue.js';
 import type { Reason } from './reasons.js';
-import { Refusal, refusal } from './reply.js';
-import type { Inbound } from './request.js';
+import { type Refusal, refusal } from './reply.js';
 
 export interface Ledger {
   /** In order of `starts_at`. */
   readonly sales: readonly Sale[];
   /** For use in `create`, where an unknown name is reported as a mistake in the file. */
   sale(name: string): Sale;
+  /** Settles a claim, or all claims of an order. The list is empty if there is none. It is safe to repeat. */
+  settle(target: { claim: string } | { order: string }, how: Settling): Promise<Settled[] | Refusal>;
+}
+
+/** `release` never frees a unit that is sold; `refund` does. */
+export type Settling = 'confirm' | 'release' | 'refund';
+
+export type ClaimState =
+  'queued' | 'held' | 'in_doubt' | 'sold' | 'expired' | 'released' | 'failed' | 'refund_due' | 'refunded';
+
+export interface Settled {
+  readonly id: string;
+  readonly state: ClaimState;
 }
 
 export type SaleState = 'not_started' | 'open' | 'all_held' | 'sold_out' | 'paused' | 'ended' | 'frozen' | 'unknown';
@@ -29,10 +41,19 @@ export interface Sale {
   now(): number;
   /** Why a claim for this many units is bound to fail, if it is. */
   refuses(quantity: number): Refusal | undefined;
-  /** Takes units for the request's buyer. With `sells`, success sells them; without, it leaves them held. */
-  claim(attempt: Attempt, quantity: number, sells: boolean): Promise<Ticket | Refusal>;
-  /** Pins the buyer's holds for a payment, taking lapsed ones again where it can. Success sells them. */
-  pay(attempt: Attempt): Promise<Ticket | Refusal>;
+  /** Takes units for the request's buyer. */
+  claim(attempt: Attempt, quantity: number): Promise<Ticket | Refusal>;
+  /** Pins the holds of an order, or else all of the buyer's, for a payment. It takes lapsed ones again where it can. */
+  pay(attempt: Attempt, order?: string): Promise<Ticket | Refusal>;
+  /** Makes the buyer's holds come to `quantity`, and pins them for a checkout. */
+  checkOut(attempt: Attempt, quantity: number): Promise<Ticket | Refusal>;
+  /** Whether the buyer holds units that are in no order yet. This and the next two do nothing while the store is away. */
+  holds(user: string): Promise<boolean>;
+  /** Frees what the buyer holds beyond `quantity`. */
+  trim(user: string, quantity: number): Promise<void>;
+  /** A buyer's open claims follow them to a new id. */
+  move(user: string, to: string): Promise<void>;
+  readonly queue: OrderQueue;
 }
 
 export interface Attempt {
@@ -40,19 +61,31 @@ export interface Attempt {
   readonly user: string;
   /** Milliseconds within which the shop must answer. */
   readonly timeout: number;
+  /** Success sells the units. Without this, it leaves them held. */
+  readonly sells: boolean;
+  /** The shop's answer is expected to name the order. */
+  readonly named?: boolean;
 }
 
-export type Judgement = 'success' | 'failure' | 'unknown';
+/** What the shop's answer says of a request. */
+export interface Ruling {
+  readonly result: 'success' | 'failure' | 'unknown';
+  /** The shop's id for the order. */
+  readonly order?: string;
+}
 
 /** Claims that are waiting for the shop's answer. Whoever has a ticket must settle it, once. */
 export interface Ticket {
   readonly claims: readonly string[];
   /** Never rejects: what the store cannot take now is tried again until it does. */
-  settle(judgement: Judgement): Promise<void>;
+  settle(ruling: Ruling): Promise<void>;
 }
 
 /** Shops' databases ignore case and padding, so SKUs are compared without them. */
 export const foldSku = (sku: string): string => sku.trim().toLowerCase();
+
+/** What the ledger takes for an order's id. */
+export const isOrderId = (text: string): boolean => /^[!-~]{1,128}$/.test(text);
 
 export const STOCK_REFUSALS = {
   no_user: refusal('no_user'),
@@ -68,40 +101,3 @@ export const STOCK_REFUSALS = {
   store_unavailable: refusal('store_unavailable', { retryAfter: 1 }),
   sale_frozen: refusal('sale_frozen', { retryAfter: 30 }),
 } satisfies Partial<Record<Reason, Refusal>>;
-
-function judge({ delivery, status = 0 }: Outcome): Judgement {
-  if (delivery === 'unsent' || (status >= 400 && status < 500)) return 'failure';
-  return status >= 200 && status < 400 ? 'success' : 'unknown';
-}
-
-async function settleAll(tickets: readonly Ticket[], judgement: Judgement): Promise<void> {
-  await Promise.all(tickets.map((ticket) => ticket.settle(judgement)));
-}
-
-/**
- * Gets a ticket for each item, all or nothing, and returns the watcher that settles them by the shop's answer.
- * `take` may skip an item; if it skips them all, the result is `undefined`.
- */
-export async function takeTickets<Item>(
-  request: Inbound,
-  items: Iterable<Item>,
-  take: (item: Item) => Promise<Ticket | Refusal | undefined>,
-): Promise<Watcher | Refusal | undefined> {
-  const tickets: Ticket[] = [];
-  for (const item of items) {
-    const taken = await take(item);
-    if (taken instanceof Refusal) {
-      await settleAll(tickets, 'failure');
-      return taken;
-    }
-    if (taken) tickets.push(taken);
-  }
-  if (tickets.length === 0) return undefined;
-
-  const claims = tickets.flatMap((ticket) => ticket.claims).join(', ');
-  request.outgoing.append('Sluice-Claim', claims);
-  return {
-    onHead: (_status, headers) => headers.set('Sluice-Claim', request.outgoing.all('sluice-claim').join(', ')),
-    onEnd: (outcome) => settleAll(tickets, judge(outcome)),
-  };
-}

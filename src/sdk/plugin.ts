@@ -5,6 +5,7 @@ import type { Headers, ReadonlyHeaders } from './headers.js';
 import type { Ledger } from './ledger.js';
 import type { Refusal, Reply } from './reply.js';
 import type { Field, Inbound, Server, Upstream } from './request.js';
+import type { Conditions, Judge, Rules } from './rules.js';
 
 export type StandardSchema<Config> = StandardSchemaV1<unknown, Config>;
 
@@ -25,10 +26,16 @@ export interface Step {
   readonly steers?: boolean;
   /** It takes payments for held units, and returns a watcher for a buyer who has one. */
   readonly pays?: boolean;
+  /** It protects stock, so a request that could belong to its route or to another comes here. */
+  readonly guards?: boolean;
+  /** It answers for the shop, and sends the request later. No other step of its chain may guard. */
+  readonly defers?: boolean;
   /** Its refusals are counted, and the requests pass. This is what `enforce: false` sets. */
   readonly rehearses?: boolean;
   /** The step goes live: the place for timers and connections. */
   start?(): void | Promise<void>;
+  /** No new request will come: the place to finish work in the background, while the shop can still be reached. */
+  retire?(): void | Promise<void>;
   /** The step's last request has ended. */
   stop?(): void | Promise<void>;
 }
@@ -77,6 +84,8 @@ export interface Errand {
   /** The client on whose behalf it goes, and the other end of that client's connection. */
   readonly ip?: string;
   readonly peer?: string;
+  /** What the field `user` reads. Left out, it is read from the errand. */
+  readonly user?: string;
   /** Goes straight there. Left out, the route's steps that steer choose the server, or refuse. */
   readonly server?: Server;
   /** A larger answer is cut off, and has no `body`. 1 MB by default. */
@@ -114,6 +123,14 @@ export interface Metrics {
   gauge(name: string, help: string, labels: Record<string, string>, read: () => number): void;
 }
 
+/** A route of the config, as a step of another sees it. */
+export interface OtherRoute {
+  /** Whether a request would match it, were no other route before it. */
+  readonly suits: (request: Inbound) => boolean;
+  /** Adds a step to the end of its chain. Only for use in `create`. */
+  append(step: Step): void;
+}
+
 /** What the gateway offers to one chain entry. */
 export interface Host {
   readonly route: string;
@@ -131,6 +148,14 @@ export interface Host {
   readonly log: Log;
   /** Compiles a field. A list of names is joined, and is absent when any of them is. */
   field(names: string | readonly string[]): Field;
+  /** Compiles a value that may stand in any of these fields, or in their twins in the query or the body. They must agree. */
+  places(names: readonly string[]): Field;
+  /** Compiles conditions like those of `match.where`. */
+  where(conditions: Conditions): (request: Inbound) => boolean;
+  judge(rules: Rules): Judge;
+  /** Compiles a reader of the id that a shop's answer gives the buyer, if it gives one. */
+  newUser(): (answer: ReadonlyHeaders) => string | undefined;
+  routeNamed(name: string): OtherRoute;
   /** Has the whole body received before the chain runs, as any `body.*` field does. */
   collectBody(): void;
   /** Another entry of `upstreams:`. A step sends a request there by setting `request.servers`. */

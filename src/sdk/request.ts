@@ -54,6 +54,12 @@ export interface Inbound {
 export interface Field {
   /** The value; `undefined` when it is absent or empty. */
   read(request: Inbound): string | undefined;
+  /** The same, except that an empty value is returned. */
+  value(request: Inbound): string | undefined;
+  /** Whether there is anything at all, even a list or an empty value. */
+  has(request: Inbound): boolean;
+  /** How many lists it steps through. */
+  readonly lists: number;
   /** Every value, empty ones too, by its place in the lists that `*` steps through. Without `*`, the place is ''. */
   items(request: Inbound): ReadonlyMap<string, string>;
 }

@@ -65,14 +65,43 @@ export const oneOrMore = <Item extends z.ZodType>(item: Item) =>
     z.array(item).min(1, 'expected at least one entry'),
   );
 
-const FIELD = /^(?:ip|user|method|host|path|header\.[\w!#$%&'+.^`|~-]+|(?:cookie|query|param|body)(?:\.[^\s.]+)+)$/;
+/** A regular expression. */
+export const pattern = (flags = '') =>
+  z.string('expected a regular expression').transform((source, context) => {
+    try {
+      return new RegExp(source, flags);
+    } catch (error) {
+      context.addIssue(`expected a regular expression (${(error as Error).message.split(': ').at(-1)})`);
+      return z.NEVER;
+    }
+  });
 
-/** The name of a part of a request, for `Host.field`. */
+const FIELD =
+  /^(?:ip|user|visitor|method|host|path|body|header\.[\w!#$%&'+.^`|~-]+|(?:cookie|query|param|body|jwt|graphql)(?:\.[^\s.]+)+)$/;
+
+const A_FIELD =
+  'a field: ip, user, visitor, method, host, path, header.NAME, cookie.NAME, query.NAME, param.NAME, body.PATH, jwt.CLAIM or graphql.FIELD';
+
+const shortField = parsed(A_FIELD, (text) => (FIELD.test(text) ? text : undefined));
+
+const longField = z.strictObject({
+  field: shortField,
+  decode: z.literal('base64').optional(),
+  pattern: pattern()
+    .transform(({ source }) => source)
+    .optional(),
+  fold_case: z.boolean().optional(),
+  set_by: z.string().optional(),
+});
+
+export type LongField = z.output<typeof longField>;
+
+/** The name of a part of a request, for `Host.field`. The long form becomes a string too, so both are used alike. */
 export const fieldName = () =>
-  parsed(
-    'a field: ip, user, method, host, path, header.NAME, cookie.NAME, query.NAME, param.NAME or body.PATH',
-    (text) => (FIELD.test(text) ? text : undefined),
-  );
+  z.union([shortField, longField.transform((long) => JSON.stringify(long))], `expected ${A_FIELD}`);
+
+/** What a result of `fieldName` says. */
+export const longFormOf = (name: string): LongField => (name.startsWith('{') ? JSON.parse(name) : { field: name });
 
 const headers = () =>
   z.record(z.string(), z.string()).superRefine((record, context) => {

@@ -1,4 +1,4 @@
-import { isTaken, type Snapshot } from './model.js';
+import { counterOf, type Snapshot } from './model.js';
 
 export interface Audit {
   claims: number;
@@ -9,7 +9,10 @@ export interface Audit {
 
 export function audit({ status, claims }: Snapshot): Audit {
   const recount = { held: 0, in_doubt: 0, sold: 0 };
-  for (const { state, quantity } of claims) if (isTaken(state)) recount[state] += quantity;
+  for (const { state, quantity } of claims) {
+    const counter = counterOf(state);
+    if (counter) recount[counter] += quantity;
+  }
   const states = Object.keys(recount) as (keyof typeof recount)[];
   const units = states.map((state) => ({ state, counter: status[state], recount: recount[state] }));
   return { claims: claims.length, units, ok: units.every(({ counter, recount }) => counter === recount) };

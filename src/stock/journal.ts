@@ -3,6 +3,7 @@ import {
   createReadStream,
   existsSync,
   fdatasync,
+  fdatasyncSync,
   fsyncSync,
   ftruncateSync,
   mkdirSync,
@@ -15,7 +16,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { z } from 'zod';
-import { CLAIM_STATES, type Claim, type Mark, StockError, type Terms } from './model.js';
+import { CLAIM_STATES, type Claim, type Event, type Mark, StockError, type Terms } from './model.js';
 
 const FORMAT = 1;
 const FILE_NAME = /^\d+\.jsonl$/;
@@ -36,22 +37,28 @@ export interface Entry {
   /** The gateways that have joined the sale, by name, and where each listens. */
   gateways?: Record<string, string>;
   claims?: Claim[];
+  /** The embedded ledger writes these in place of `claims`, since its journal is also its stream of events. */
+  events?: Event[];
+  /** Only in the spool: sealed requests, by claim. */
+  requests?: Record<string, string>;
 }
 
 const whole = z.int().min(0);
 const headerSchema = z.object({ format: whole, sale: z.string(), gateway: z.string(), store: z.string() });
+const claimSchema = z.object({
+  ...{ id: z.string(), buyer: z.string(), state: z.enum(CLAIM_STATES) },
+  ...{ quantity: whole, expires_at: whole, rev: whole },
+});
 const entrySchema = z.object({
   mark: z.object({ generation: whole, seq: whole, nonce: z.string().regex(/^\d+$/) }),
   terms: z.object({ terms_seq: whole, stock: whole, unlisted: whole }).optional(),
-  claims: z
-    .array(
-      z.object({
-        ...{ id: z.string(), buyer: z.string(), state: z.enum(CLAIM_STATES) },
-        ...{ quantity: whole, expires_at: whole, rev: whole },
-      }),
-    )
-    .optional(),
+  claims: z.array(claimSchema).optional(),
+  events: z.array(z.object({ id: z.string(), type: z.string(), claim: claimSchema.optional() })).optional(),
+  requests: z.record(z.string(), z.string()).optional(),
 });
+
+export const claimsIn = ({ claims, events = [] }: Pick<Entry, 'claims' | 'events'>): Claim[] =>
+  claims ?? events.flatMap(({ claim }) => claim ?? []);
 
 /** A folder's journal files, oldest first. */
 export function journalFiles(folder: string): string[] {
@@ -99,8 +106,8 @@ export class Journal {
     this.#header = header;
   }
 
-  /** Once this returns, the entry survives the process. If it throws, the entry is not in the file. */
-  append(entry: Entry): void {
+  /** Once this returns, the entry survives the process. If it throws, the entry is not in the file. Returns its path. */
+  append(entry: Entry): string {
     this.#file ??= this.#create();
     const file = this.#file;
     const lines = file.size === 0 ? [{ format: FORMAT, ...this.#header }, entry] : [entry];
@@ -114,6 +121,7 @@ export class Journal {
       throw new StockError(`cannot write the journal ${file.path}: ${(error as Error).message}`);
     }
     file.size += bytes.length;
+    return file.path;
   }
 
   /** Once this resolves, all that was appended survives a power cut. Callers that overlap share one sync. */
@@ -126,6 +134,16 @@ export class Journal {
       this.#syncing = this.#nextSync.catch(() => {});
     }
     return this.#nextSync;
+  }
+
+  /** The next entry begins a new file. */
+  rotate(): void {
+    const file = this.#file;
+    if (!file) return;
+    this.#file = undefined;
+    // A sync that is waiting must cover this file, and one that is running must not find it closed.
+    if (this.#nextSync) fdatasyncSync(file.descriptor);
+    this.#syncing = this.#syncing.then(() => closeSync(file.descriptor));
   }
 
   /** Leaves nothing of the sale's journal but this entry. */

@@ -1,7 +1,8 @@
 import type { SaleConfig } from '../config/config.js';
 import type { Clock, Counter, Log, Metrics } from '../sdk/index.js';
+import type { Command, Result } from './commands.js';
 import { within } from './deadline.js';
-import type { Command, Result, Status, Store } from './model.js';
+import type { Status, Store } from './model.js';
 import { View } from './view.js';
 
 /** Leaves room to answer a buyer within a second. */
@@ -30,7 +31,6 @@ const FROZEN_BECAUSE = {
 /** One worker's tie to one sale in the store: it keeps the view fresh, and sees every settlement through. */
 export class Link {
   readonly view: View;
-  readonly #config: SaleConfig;
   readonly #log: Log;
   readonly #metrics: Metrics;
   readonly #onChange: () => void;
@@ -47,7 +47,6 @@ export class Link {
 
   constructor(config: SaleConfig, { clock, log, metrics }: Surroundings, onChange: () => void) {
     this.view = new View(config, clock);
-    this.#config = config;
     this.#log = log;
     this.#metrics = metrics;
     this.#onChange = onChange;
@@ -65,7 +64,7 @@ export class Link {
   /** Resolves after the first try, whether or not the store was there. */
   async open(store: Store): Promise<void> {
     this.#store = store;
-    store.watch(this.#config.name, (status) => this.#onNews(status));
+    store.watch(this.view.config.name, (status) => this.#onNews(status));
     await this.#poll();
   }
 
@@ -74,7 +73,7 @@ export class Link {
     clearTimeout(this.#timer);
     for (const command of this.#owed) {
       this.#log.error(
-        { sale: this.#config.name, ...command },
+        { sale: this.view.config.name, ...command, answer: undefined },
         'stopping with a settlement that the store did not take',
       );
     }
@@ -86,7 +85,7 @@ export class Link {
     const before = view.status;
     this.#count(command.op);
     try {
-      const result = await within(CALL_TIME, this.store.apply(this.#config.name, command));
+      const result = await within(CALL_TIME, this.store.apply(this.view.config.name, command));
       const { status } = result;
       // Only news that came in during the call can be fresher than its result.
       const stale = view.status !== before && view.status && !status.frozen && follows(view.status, status);
@@ -106,8 +105,8 @@ export class Link {
       return;
     }
     this.#owed.delete(command);
-    if (command.op === 'confirm' && result.code !== 'ok') {
-      const facts = { sale: this.#config.name, claim: command.id, because: result.code };
+    if ((command.op === 'confirm' || command.op === 'ordered') && result.code !== 'ok') {
+      const facts = { sale: this.view.config.name, claim: command.id, because: result.code };
       this.#log.error(facts, 'the shop has sold a claim that has no unit; refund it');
     }
   }
@@ -115,7 +114,7 @@ export class Link {
   async #poll(): Promise<void> {
     this.#polling = true;
     this.#pollAt = Infinity;
-    const { name, stock, starts_at } = this.#config;
+    const { name, stock, starts_at } = this.view.config;
     const result = await this.call(this.#opened ? { op: 'status' } : { op: 'open', stock, starts_at });
     if (result) {
       if (this.#complaints.size > 0) this.#log.info({ sale: name }, 'the store is back');
@@ -133,7 +132,7 @@ export class Link {
 
   #onOpened(status: Status): void {
     this.#opened = true;
-    const { name, stock } = this.#config;
+    const { name, stock } = this.view.config;
     if (status.stock === stock || status.archived) return;
     const message = `the ledger's stock stands, not the file's; to change it, run: sluice sale restock ${name} ${stock}`;
     this.#log.warn({ sale: name, ledger: status.stock, file: stock }, message);
@@ -164,10 +163,13 @@ export class Link {
   }
 
   #adopt(status: Status): void {
-    const { name } = this.#config;
+    const { name } = this.view.config;
     const wasFrozen = this.view.status?.frozen;
     if (status.frozen && !wasFrozen) this.#log.error({ sale: name }, `frozen: ${FROZEN_BECAUSE[status.frozen](name)}`);
     if (wasFrozen && !status.frozen) this.#log.info({ sale: name }, 'the sale is no longer frozen');
+    const dropped = (status.events_dropped ?? 0) - (this.view.status?.events_dropped ?? 0);
+    if (dropped > 0)
+      this.#log.warn({ sale: name, dropped }, 'events were dropped before a reader had them; see events.max');
     // A recovered sale may not have us on its list of gateways.
     if (status.frozen) this.#opened = false;
     this.view.adopt(status);
@@ -179,7 +181,7 @@ export class Link {
     const cause = error instanceof Error ? error.message : String(error);
     if (this.#store && !this.#complaints.has(cause) && this.#complaints.size < MOST_COMPLAINTS) {
       this.#complaints.add(cause);
-      this.#log.error({ sale: this.#config.name, cause }, 'the store is unavailable');
+      this.#log.error({ sale: this.view.config.name, cause }, 'the store is unavailable');
     }
     this.view.reachable = false;
     this.#pollIn(POLL_WHILE_AWAY);
@@ -187,7 +189,7 @@ export class Link {
   }
 
   #count(op: string): void {
-    const labels = { sale: this.#config.name, op };
+    const labels = { sale: this.view.config.name, op };
     const counter = this.#calls.get(op) ?? this.#metrics.counter('sluice_store_calls_total', CALLS_HELP, labels);
     this.#calls.set(op, counter);
     counter.add(1);

@@ -1,11 +1,32 @@
+import type { ClaimState } from '../sdk/index.js';
+import type { Command, Result } from './commands.js';
+
 // What both stores keep and say. These shapes are written to Redis and to the journal: see docs/storage.md.
 
-export const CLAIM_STATES = ['held', 'in_doubt', 'sold', 'expired', 'released', 'refund_due', 'refunded'] as const;
-export type ClaimState = (typeof CLAIM_STATES)[number];
+export const CLAIM_STATES = [
+  'queued',
+  'held',
+  'in_doubt',
+  'sold',
+  'expired',
+  'released',
+  'failed',
+  'refund_due',
+  'refunded',
+] as const satisfies ClaimState[];
 
-/** The states in which a claim has its units. */
-export const isTaken = (state: ClaimState): state is 'held' | 'in_doubt' | 'sold' =>
-  state === 'held' || state === 'in_doubt' || state === 'sold';
+export type { ClaimState };
+
+/** The counter of each state in which a claim has its units. */
+export function counterOf(state: ClaimState): 'held' | 'in_doubt' | 'sold' | undefined {
+  if (state === 'queued') return 'held';
+  return state === 'held' || state === 'in_doubt' || state === 'sold' ? state : undefined;
+}
+
+export const isTaken = (state: ClaimState): boolean => counterOf(state) !== undefined;
+
+/** The states that a payment or a delivery could still change. */
+export const isOpen = (state: ClaimState): boolean => state === 'expired' || (isTaken(state) && state !== 'sold');
 
 export interface Claim {
   /** The sale's name, a dot, and a part that sorts by time and cannot be guessed. */
@@ -15,6 +36,7 @@ export interface Claim {
   quantity: number;
   state: ClaimState;
   claimed_at: number;
+  /** When the hold runs out, or a queued order is given up. */
   expires_at: number;
   /** Counts the changes that were asked for. Those that time makes by itself can be made again, and do not count. */
   rev: number;
@@ -24,7 +46,28 @@ export interface Claim {
   deadline?: number;
   /** The hold has run out at least once. */
   lapsed?: true;
+  /** The shop's id for the order. */
+  order?: string;
+  /** An order id was expected of the shop's answer, and has not been learnt. */
+  unnamed?: true;
+  /** It has left the buyer's cart for an order. */
+  checked_out?: true;
+
+  // Only claims that went through the queue have these.
+  /** Counts from 1 in each sale. A claim that rides with another sale's order has none. */
+  place?: number;
+  tries?: number;
+  max_tries?: number;
+  retry_at?: number;
+  /** The shop can take the request twice without harm. */
+  idempotent?: true;
+  /** An earlier try may have reached the shop. */
+  reached?: true;
+  failure?: 'tries' | 'age' | 'no_verdict' | 'lost';
 }
+
+/** Shops read an order's id without its case or its leading zeros. redis/lua/prelude/claims.lua has the same rule. */
+export const orderKey = (order: string): string => order.toLowerCase().replace(/^0+(\d)/, '$1');
 
 export const saleOf = (claimId: string): string => claimId.split('.', 1)[0] as string;
 
@@ -53,6 +96,14 @@ export interface SaleRecord extends Mark, Terms {
   held: number;
   in_doubt: number;
   sold: number;
+  /** Orders in the queue. Their units count as held. */
+  queued: number;
+  /** The last place that was given out, and the last that has had its first turn. */
+  enqueued: number;
+  dequeued: number;
+  /** The last event that all readers have acknowledged, if there are readers; and how many they never got. */
+  read_to?: number;
+  events_dropped?: number;
   frozen?: 'lost' | 'unknown' | 'recovering';
   /** Set while a recovery is asking the gateways for their journals. */
   inquiry?: string;
@@ -63,6 +114,9 @@ export interface Status extends SaleRecord {
   now: number;
   /** When the next hold runs out or the next answer is overdue. */
   next_due?: number;
+  /** When the next queued order may be tried again. */
+  next_retry?: number;
+  oldest_queued?: { id: string; at: number };
 }
 
 /** What would be available if every hold and doubt came back. */
@@ -71,6 +125,8 @@ export const unsoldIn = (sale: SaleRecord): number => sale.stock - sale.sold - s
 export const availableIn = (sale: SaleRecord): number => Math.max(0, unsoldIn(sale) - sale.held - sale.in_doubt);
 
 export const markOf = ({ generation, seq, nonce }: Mark): Mark => ({ generation, seq, nonce });
+
+export const compareMarks = (a: Mark, b: Mark): number => a.generation - b.generation || a.seq - b.seq;
 
 export const termsOf = ({ terms_seq, stock, unlisted, pinned, paused, archived }: Terms): Terms => ({
   terms_seq,
@@ -81,61 +137,21 @@ export const termsOf = ({ terms_seq, stock, unlisted, pinned, paused, archived }
   archived,
 });
 
-/** Each of these is one atomic step, and does no more when it is repeated. */
-export type Command =
-  | { op: 'open'; stock: number; starts_at?: number }
-  | { op: 'status' }
-  | {
-      op: 'claim';
-      id: string;
-      buyer: string;
-      quantity: number;
-      hold: number;
-      /** Given when success sells: milliseconds until the shop's answer is overdue. */
-      within?: number;
-      per_user: number;
-      max_lapses: number;
-      starts_at?: number;
-      ends_at?: number;
-    }
-  | { op: 'renew'; id: string; hold: number }
-  | { op: 'pay'; buyer: string; attempt: string; within: number; per_user: number }
-  | { op: 'unpay'; buyer: string; attempt: string }
-  | { op: 'doubt'; id: string; attempt: string }
-  | { op: 'confirm'; id: string; per_user: number }
-  | { op: 'undo'; id: string }
-  | { op: 'release'; id: string; refund: boolean }
-  | { op: 'pause'; paused: boolean }
-  | { op: 'restock'; stock: number }
-  | { op: 'archive' }
-  | { op: 'purge' };
+/** One entry of a sale's stream. */
+export interface Event {
+  /** `SEQ-NONCE`. */
+  id: string;
+  type: string;
+  at: number;
+  claim?: Claim;
+  stock?: number;
+}
 
-export type Code =
-  | 'ok'
-  | 'no_sale'
-  | 'sale_frozen'
-  | 'not_started'
-  | 'ended'
-  | 'paused'
-  | 'sold_out'
-  | 'all_held'
-  | 'limit_reached'
-  | 'hold_expired'
-  | 'no_claim'
-  | 'busy'
-  | 'not_found'
-  | 'already_sold'
-  | 'refund_due'
-  | 'refunded'
-  | 'claims_open'
-  | 'not_archived'
-  | 'overtaken';
-
-export interface Result {
-  code: Code;
-  status: Status;
-  /** The claims that the command changed or was about, as they now stand. */
-  claims: Claim[];
+/** Acknowledges the event `done`, and keeps the right to deliver the webhook for `lease` milliseconds. */
+export interface FeedQuery {
+  holder: string;
+  lease: number;
+  done: string | undefined;
 }
 
 export interface PageQuery {
@@ -164,15 +180,18 @@ export interface Store {
   apply(sale: string, command: Command): Promise<Result>;
   page(sale: string, query: PageQuery): Promise<Page>;
   snapshot(sale: string): Promise<Snapshot>;
+  /** The webhook's next event, unless there is none or another gateway delivers them. */
+  feed(sale: string, query: FeedQuery): Promise<Event | undefined>;
   /** Tells of changes made elsewhere, or with `undefined`, that some may have been missed. Best effort. */
   watch(sale: string, listener: (status: Status | undefined) => void): void;
   close(): Promise<void>;
 }
 
-/** Limits that both stores apply. redis/lua/ledger.lua has the same figures. */
+/** Limits that both stores apply. redis/lua/prelude/sale.lua has the same figures. */
 export const SWEEP_BATCH = 200;
 export const MOST_OPEN_PER_BUYER = 1000;
 export const RELEASED_KEPT = 100_000;
+export const ANSWER_KEPT = 3_600_000;
 
 /** A cause that an operator must remove, told in words that need no stack trace. */
 export class StockError extends Error {}

@@ -21,15 +21,15 @@ export async function openGatewayStore(
   config: Config,
   options: { lead: boolean; clock: Clock; log: Log },
 ): Promise<Store> {
-  const { redis, stateDir, listen } = config;
+  const { redis, stateDir, listen, events } = config;
   const { lead, clock, log } = options;
   const sales = config.sales.map(({ name }) => name);
   if (redis) {
     const gateway = { name: prepareStateDir(stateDir), address: `${listen.host}:${listen.port}` };
-    const store = new RedisStore({ config: redis, stateDir, log, gateway, lead });
+    const store = new RedisStore({ config: redis, stateDir, log, gateway, lead, events });
     return started(store, () => store.start(sales));
   }
-  const store = await openEmbedded(stateDir, clock, log);
+  const store = await openEmbedded(stateDir, clock, log, events);
   return started(store, async () => {
     if (store instanceof EmbeddedStore) return Promise.all(sales.map((sale) => store.load(sale)));
     throw new StockError(`another process has the embedded ledger in ${stateDir}; for several gateways, set "redis"`);
@@ -37,8 +37,8 @@ export async function openGatewayStore(
 }
 
 /** The store for a command, which takes no part in the sales. It must be there. */
-export async function openOperatorStore({ redis, stateDir }: Config, log: Log): Promise<Store> {
-  if (!redis) return openEmbedded(stateDir, Date, log);
+export async function openOperatorStore({ redis, stateDir, events }: Config, log: Log): Promise<Store> {
+  if (!redis) return openEmbedded(stateDir, Date, log, events);
   const store = new RedisStore({ config: redis, stateDir, log });
   return started(store, () => store.start([]));
 }

@@ -1,58 +1,46 @@
-import { createHash, randomBytes } from 'node:crypto';
 import type { SaleConfig } from '../config/config.js';
-import {
-  type Attempt,
-  type Judgement,
-  type Refusal,
-  refusal,
-  type Sale,
-  type SaleState,
-  STOCK_REFUSALS,
-  type Ticket,
-} from '../sdk/index.js';
-import { Admission } from './admission.js';
-import { Link, type Surroundings } from './link.js';
-import type { Code, Command } from './model.js';
+import { type Attempt, Refusal, type Ruling, type Sale, type SaleState, type Ticket } from '../sdk/index.js';
+import type { Command, Result } from './commands.js';
+import { buyerOf, uniqueId } from './ids.js';
+import type { Link, Surroundings } from './link.js';
+import { orderKey } from './model.js';
+import { LiveQueue } from './queue.js';
+import { SETTLING_TIME, Teller } from './teller.js';
 
-/** Added to the shop's timeout, for the store's reply and for settling. */
-const SETTLING_TIME = 2000;
-
-const REFUSALS: Partial<Record<Code, Refusal>> = {
-  ...STOCK_REFUSALS,
-  paused: STOCK_REFUSALS.switched_off,
-  busy: refusal('no_claim', { retryAfter: 1, detail: 'A payment for your reservation is under way.' }),
-};
-
-/** A buyer's id is often a session cookie, so only this is kept. */
-const buyerOf = (user: string) => createHash('sha256').update(`sluice buyer ${user}`).digest('hex').slice(0, 32);
-
-const uniqueId = () => Date.now().toString(36).padStart(9, '0') + randomBytes(10).toString('hex');
+/** A shop with numeric ids may take `12abc` or `1.2e1` for order 12. */
+function lookalikeOf(order: string): string | undefined {
+  const number = String(Math.abs(Math.trunc(Number.parseFloat(order))));
+  return number === 'NaN' || number === order ? undefined : number;
+}
 
 /** A sale as plugins see it. */
 export class LiveSale implements Sale {
   readonly name: string;
-  readonly skus: readonly string[];
-  readonly startsAt: number | undefined;
-  readonly endsAt: number | undefined;
-  readonly config: SaleConfig;
   readonly link: Link;
-  readonly #claims: Admission;
-  /** Those who come to pay never wait behind the crowd. */
-  readonly #payments: Admission;
+  readonly queue: LiveQueue;
+  readonly #teller: Teller;
 
   constructor(config: SaleConfig, surroundings: Surroundings) {
     this.name = config.name;
-    this.skus = config.sku;
-    this.startsAt = config.starts_at;
-    this.endsAt = config.ends_at;
-    this.config = config;
-    this.link = new Link(config, surroundings, () => {
-      this.#claims.review();
-      this.#payments.review();
-    });
-    const { view } = this.link;
-    this.#claims = new Admission(view);
-    this.#payments = new Admission({ available: 0, refuses: () => view.outage });
+    this.#teller = new Teller(config, surroundings);
+    this.link = this.#teller.link;
+    this.queue = new LiveQueue(this.#teller);
+  }
+
+  get config(): SaleConfig {
+    return this.link.view.config;
+  }
+
+  get skus(): readonly string[] {
+    return this.config.sku;
+  }
+
+  get startsAt(): number | undefined {
+    return this.config.starts_at;
+  }
+
+  get endsAt(): number | undefined {
+    return this.config.ends_at;
   }
 
   get state(): SaleState {
@@ -80,59 +68,85 @@ export class LiveSale implements Sale {
     return this.link.view.refuses(quantity);
   }
 
-  async claim({ user, timeout }: Attempt, quantity: number, sells: boolean): Promise<Ticket | Refusal> {
-    if (!Number.isSafeInteger(quantity) || quantity < 1) throw new RangeError('a quantity is a whole number above 0');
-    const { per_user, max_lapses, hold, starts_at, ends_at } = this.config;
+  async claim({ user, timeout, sells, named }: Attempt, quantity: number): Promise<Ticket | Refusal> {
+    const { conditions } = this.#teller;
+    const { hold, per_user } = conditions;
     const within = timeout + SETTLING_TIME;
-    return this.#claims.run(quantity, () => {
-      const id = `${this.name}.${uniqueId()}`;
+    const result = await this.#teller.claim(quantity, (id) => ({
+      ...{ op: 'claim', id, buyer: buyerOf(user), quantity, ...conditions },
       // A hold that is shorter than the shop may take is stretched, and begins anew with the answer.
-      const keep: Command[] = hold < within ? [{ op: 'renew', id, hold }] : [];
-      const terms = { per_user, max_lapses, starts_at, ends_at, hold: Math.max(hold, within) };
-      return this.#take(
-        { op: 'claim', id, buyer: buyerOf(user), quantity, ...terms, within: sells ? within : undefined },
-        { op: 'undo', id },
-        (_id, judgement) => (sells ? [this.#selling(id, id, judgement)] : keep),
-      );
+      ...{ hold: Math.max(hold, within), within: sells ? within : undefined, unnamed: named || undefined },
+    }));
+    return this.#ticket(result, ({ result, order }, id) => {
+      if (result === 'failure') return { op: 'undo', id };
+      const named = order === undefined ? undefined : ({ order, checked_out: true } as const);
+      if (sells)
+        return result === 'success' ? { op: 'ordered', id, per_user, ...named } : { op: 'doubt', id, attempt: id };
+      if (named) return { op: 'ordered', id, per_user, hold, ...named };
+      return hold < within ? { op: 'renew', id, hold } : undefined;
     });
   }
 
-  pay({ user, timeout }: Attempt): Promise<Ticket | Refusal> {
-    return this.#payments.run(0, () => {
-      const payment = { buyer: buyerOf(user), attempt: uniqueId() };
-      return this.#take(
-        { op: 'pay', ...payment, within: timeout + SETTLING_TIME, per_user: this.config.per_user },
-        { op: 'unpay', ...payment },
-        (id, judgement) => [this.#selling(id, payment.attempt, judgement)],
-      );
-    });
+  pay(attempt: Attempt, written?: string): Promise<Ticket | Refusal> {
+    const order = written && orderKey(written);
+    const { per_user } = this.config;
+    return this.#pin(attempt, order, (pin) => ({
+      op: 'pay',
+      ...pin,
+      per_user,
+      order,
+      lookalike: order && lookalikeOf(order),
+    }));
   }
 
-  #selling(id: string, attempt: string, judgement: Judgement): Command {
-    return judgement === 'success'
-      ? { op: 'confirm', id, per_user: this.config.per_user }
-      : { op: 'doubt', id, attempt };
+  checkOut(attempt: Attempt, quantity: number): Promise<Ticket | Refusal> {
+    return this.#pin(attempt, undefined, (pin) => ({ ...this.#cart(attempt.user, quantity), ...pin }));
   }
 
-  async #take(
-    command: Command,
-    giveBack: Command,
-    settlement: (id: string, judgement: Judgement) => Command[],
+  async holds(user: string): Promise<boolean> {
+    const { status } = this.link.view;
+    const result = status?.held ? await this.#teller.ask({ op: 'find', buyer: buyerOf(user) }) : undefined;
+    const claims = result instanceof Refusal ? undefined : result?.found;
+    return claims?.some(({ state, checked_out }) => state === 'held' && !checked_out) ?? false;
+  }
+
+  async trim(user: string, quantity: number): Promise<void> {
+    if (this.link.view.status?.held) await this.#teller.ask(this.#cart(user, quantity));
+  }
+
+  async move(user: string, to: string): Promise<void> {
+    await this.#teller.ask({ op: 'move', buyer: buyerOf(user), to: buyerOf(to), per_user: this.config.per_user });
+  }
+
+  #cart(user: string, quantity: number) {
+    const teller = this.#teller;
+    return { op: 'cart', id: teller.newId(), buyer: buyerOf(user), quantity, within: 0, ...teller.conditions } as const;
+  }
+
+  async #pin(
+    { user, timeout, sells }: Attempt,
+    order: string | undefined,
+    command: (pin: { buyer: string; attempt: string; within: number }) => Command,
   ): Promise<Ticket | Refusal> {
-    const { link } = this;
-    const result = await link.call(command);
-    if (!result) {
-      // No answer does not mean that it did not run.
-      void link.settle(giveBack);
-      return STOCK_REFUSALS.store_unavailable;
-    }
-    if (result.code !== 'ok') return REFUSALS[result.code] ?? STOCK_REFUSALS.store_unavailable;
+    const [buyer, attempt] = [buyerOf(user), uniqueId()];
+    const unpay: Command = { op: 'unpay', buyer, attempt, order };
+    const result = await this.#teller.ask(command({ buyer, attempt, within: timeout + SETTLING_TIME }), unpay);
+    return this.#ticket(result, ({ result, order }, id) => {
+      if (result === 'failure') return unpay;
+      if (result === 'unknown') return { op: 'doubt', id, attempt };
+      const { per_user, hold } = this.config;
+      return { op: 'ordered', id, attempt, per_user, hold: sells ? undefined : hold, order, checked_out: true };
+    });
+  }
+
+  #ticket(result: Result | Refusal, settlement: (ruling: Ruling, id: string) => Command | undefined): Ticket | Refusal {
+    if (result instanceof Refusal) return result;
     const claims = result.claims.filter(({ state }) => state === 'held').map(({ id }) => id);
     return {
       claims,
-      async settle(judgement) {
-        const commands = judgement === 'failure' ? [giveBack] : claims.flatMap((id) => settlement(id, judgement));
-        await Promise.all(commands.map((command) => link.settle(command)));
+      settle: async (ruling) => {
+        const commands = new Set(claims.map((id) => settlement(ruling, id)));
+        await Promise.all([...commands].map((command) => command && this.link.settle(command)));
       },
     };
   }

@@ -25,7 +25,7 @@ export function summarise(name: string, status: Status, window: Window) {
   const sold = status.sold + status.unlisted;
   return {
     ...{ name, state: stateOf(status, window, status.now) },
-    ...{ total: available + held + in_doubt + sold, available, held, in_doubt, sold, stock },
+    ...{ total: available + held + in_doubt + sold, available, held, in_doubt, sold, stock, queued: status.queued },
     starts_at: isoTime(window.starts_at),
     ends_at: isoTime(window.ends_at),
     frozen: status.frozen !== undefined,
@@ -36,7 +36,7 @@ export function summarise(name: string, status: Status, window: Window) {
 
 const isoTime = (time: number | undefined): string | null => (time === undefined ? null : new Date(time).toISOString());
 
-export function describeClaim({ id, buyer, quantity, state, claimed_at, expires_at }: Claim) {
+export function describeClaim({ id, buyer, quantity, state, claimed_at, expires_at, order, tries, failure }: Claim) {
   return {
     id,
     sale: saleOf(id),
@@ -45,5 +45,8 @@ export function describeClaim({ id, buyer, quantity, state, claimed_at, expires_
     state,
     claimed_at: isoTime(claimed_at),
     expires_at: isoTime(expires_at),
+    order: order ?? null,
+    tries: tries ?? null,
+    failure: failure ?? null,
   };
 }

@@ -8,14 +8,14 @@ export class View {
   /** The latest that is known, which is kept while the store is away. */
   status: Status | undefined;
   reachable = false;
-  readonly #config: SaleConfig;
+  config: SaleConfig;
   readonly #clock: Clock;
   /** The store's clock less ours. */
   #skew = 0;
   #notStarted = { seconds: 0, refusal: STOCK_REFUSALS.not_started };
 
   constructor(config: SaleConfig, clock: Clock) {
-    this.#config = config;
+    this.config = config;
     this.#clock = clock;
   }
 
@@ -28,7 +28,7 @@ export class View {
   }
 
   get state(): SaleState {
-    return stateOf(this.reachable ? this.status : undefined, this.#config, this.now());
+    return stateOf(this.reachable ? this.status : undefined, this.config, this.now());
   }
 
   adopt(status: Status): void {
@@ -43,7 +43,7 @@ export class View {
   }
 
   refuses(quantity: number): Refusal | undefined {
-    const { starts_at, ends_at, per_user } = this.#config;
+    const { starts_at, ends_at, per_user } = this.config;
     if (starts_at !== undefined || ends_at !== undefined) {
       const now = this.now();
       if (now >= (ends_at ?? Infinity)) return STOCK_REFUSALS.ended;

@@ -25,7 +25,7 @@ t.test('what the shop might read as the product, or what cannot be read, never r
     t.equal((await buy(gateway, 'a', { sku })).reason, 'ambiguous_request', JSON.stringify(sku));
   }
   for (const sku of ['', null]) t.equal((await buy(gateway, 'a', { sku })).reason, 'bad_request');
-  t.equal((await gateway.send('/orders?sku=42', { user: 'a', json: {} })).reason, 'bad_request');
+  t.equal((await gateway.send('/orders', { user: 'a', json: {} })).reason, 'bad_request');
   for (const quantity of [-3, 0, '1e2', 2.9, '', null, '02', 1e10])
     t.equal((await buy(gateway, 'a', { quantity })).reason, 'bad_request', `${quantity}`);
   t.equal((await buy(gateway)).reason, 'no_user');

@@ -39,7 +39,7 @@ for (const ledger of ['embedded', 'redis']) {
     await run('restock', 'phone', '3');
     await answers(gateway, 'c', 200);
     const [head, first, ...rest] = (await run('export', 'phone')).stdout.trimEnd().split('\n');
-    t.equal(head, 'id,sale,buyer,quantity,state,claimed_at,expires_at');
+    t.equal(head, 'id,sale,buyer,quantity,state,claimed_at,expires_at,order');
     t.match(first, new RegExp(`^${claim},phone,[0-9a-f]{32},1,sold,20[\\dT:.-]+Z,20`));
     t.equal(rest.length, 2);
     t.match(await run('status', 'phoen'), { code: 1, stderr: /unknown sale "phoen"; did you mean "phone"/ });

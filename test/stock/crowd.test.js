@@ -12,6 +12,8 @@ const BUYERS = 20_000;
 async function sale(t, workers, pick) {
   const [redis, shop] = await Promise.all([startRedis(t), startShop(t)]);
   const config = saleConfig({ shop, redis: redis.url, workers, sale: { stock: STOCK } });
+  // The shop shares a busy event loop with the crowd, and Node accepts one connection in each turn of it.
+  config.upstreams.shop.connections = 4;
   const gateways = await Promise.all([spawnGateway(t, config), spawnGateway(t, config)]);
   const clicks = await inParallel(BUYERS, 256, (buyer) =>
     Promise.all((buyer % 4 === 0 ? [0, 1] : [0]).map((click) => buy(pick(gateways, buyer + click), `buyer-${buyer}`))),

@@ -22,7 +22,43 @@ const op = (name, weight, fields = {}) => ({ weight, arbitrary: fc.record({ op: 
 const rarely = (value) => fc.oneof({ arbitrary: fc.constant(undefined), weight: 9 }, value);
 const milliseconds = fc.constantFrom(100, 400, 1000);
 
+const maybe = (...values) => fc.constantFrom(undefined, ...values);
+const order = maybe('7', '8');
+const queue = fc.record({
+  backlog: fc.constantFrom(2, 9, 9),
+  max_tries: fc.constantFrom(1, 3),
+  idempotent: maybe(true),
+  request: maybe('sealed', 'sealed', 'sealed'),
+});
+
 const action = fc.oneof(
+  op('claim', 16, { buyer, quantity: fc.constant(1), hold: fc.constantFrom(400, 3000), unnamed: maybe(true), queue }),
+  op('take', 14, {
+    attempt,
+    within: milliseconds,
+    count: fc.constantFrom(1, 2),
+    rider: fc.constantFrom(false, false, true),
+    which,
+  }),
+  op('untake', 2, { attempt }),
+  op('ordered', 10, { which, attempt, hold: maybe(400), order, checked_out: maybe(true), answer: maybe('answer') }),
+  op('unordered', 14, {
+    which,
+    attempt,
+    result: fc.constantFrom('refused', 'unknown', 'unsent', 'unsent', 'paused'),
+    retry_in: fc.constantFrom(0, 200),
+  }),
+  op('cart', 12, {
+    buyer,
+    quantity: fc.nat(3),
+    hold: milliseconds,
+    within: milliseconds,
+    attempt,
+    trims: fc.boolean(),
+  }),
+  op('move', 4, { buyer, to: buyer }),
+  op('pay', 6, { buyer, attempt, within: milliseconds, order: fc.constantFrom('7', '7x'), lookalike: maybe('7') }),
+  op('find', 3, { which, order }),
   op('claim', 30, {
     ...{
       buyer,
@@ -36,9 +72,9 @@ const action = fc.oneof(
   op('unpay', 5, { buyer, attempt }),
   op('renew', 3, { which, hold: milliseconds }),
   op('doubt', 5, { which, attempt: fc.option(attempt) }),
-  op('confirm', 10, { which }),
+  op('confirm', 16, { which }),
   op('undo', 5, { which }),
-  op('release', 12, { which, refund: fc.boolean() }),
+  op('release', 16, { which, refund: fc.boolean() }),
   op('pause', 2, { paused: fc.constantFrom(true, false, false) }),
   op('restock', 2, { stock: fc.nat(7) }),
   op('open', 2, { stock: fc.nat(7) }),
@@ -48,6 +84,14 @@ const action = fc.oneof(
   op('wait', 14, { milliseconds }),
   op('repeat', 8, { which }),
 );
+
+/** Chance seldom has a cart's hold run out and another buyer take its units. */
+const LAPSED_CART = [
+  { op: 'claim', buyer: 'ann', quantity: 2, hold: 100 },
+  { op: 'wait', milliseconds: 400 },
+  { op: 'claim', buyer: 'bob', quantity: 3, hold: 1000 },
+  { op: 'cart', buyer: 'ann', quantity: 2, hold: 100, within: 100, attempt: 'try-1' },
+];
 
 const server = await startRedis(t);
 const clock = manualClock();
@@ -68,15 +112,17 @@ const plain = (value) => JSON.parse(JSON.stringify(value));
 const comparable = ({ format, nonce, generation, ...status }) => plain(status);
 const byId = (claims) => plain(claims).sort((a, b) => a.id.localeCompare(b.id));
 const unitsOf = (claims) =>
-  claims.reduce((sum, claim) => sum + (/^(held|in_doubt|sold)$/.test(claim.state) ? claim.quantity : 0), 0);
+  claims.reduce((sum, claim) => sum + (/^(queued|held|in_doubt|sold)$/.test(claim.state) ? claim.quantity : 0), 0);
 
 /** The moves that the design allows a claim. One step can make two: time's, and then the command's. */
 const MOVES = {
-  undefined: ['held', 'released'],
+  undefined: ['queued', 'held', 'released'],
+  queued: ['held', 'in_doubt', 'sold', 'released', 'failed', 'refund_due'],
   held: ['in_doubt', 'sold', 'expired', 'released', 'refund_due'],
-  in_doubt: ['held', 'sold', 'released'],
+  in_doubt: ['held', 'sold', 'released', 'failed'],
   expired: ['held', 'sold', 'released', 'refund_due'],
-  released: ['sold', 'refund_due'],
+  released: ['held', 'sold', 'refund_due'],
+  failed: ['sold', 'refund_due'],
   sold: ['refunded'],
   refund_due: ['refunded'],
   refunded: [],
@@ -94,7 +140,10 @@ function checkRules(command, before, after) {
     ok(unitsOf(after.claims.filter(({ buyer }) => buyer === claim.buyer)) <= PER_USER, 'no buyer is over the limit');
     ok(old?.state === claim.state || MOVES[old?.state].includes(claim.state), `${old?.state} to ${claim.state}`);
     if (old?.attempt && unitsOf([old]) && !unitsOf([claim])) {
-      ok(['undo', 'release'].includes(command.op), 'time never frees what the shop may have sold');
+      ok(
+        ['undo', 'release', 'unordered', 'untake'].includes(command.op),
+        'time never frees what the shop may have sold',
+      );
     }
   }
 }
@@ -109,18 +158,24 @@ async function play(actions) {
   let claims = 0;
   const idOf = (number) => `${sale}.${String(number).padStart(3, '0')}`;
 
-  function commandFor({ which, starts_in, ends_in, ...action }) {
+  function commandFor({ which, starts_in, ends_in, rider, trims, ...action }) {
     if (action.op === 'repeat') return history[which % history.length];
     const at = (offset) => (offset === undefined ? undefined : clock.now() + offset);
-    const id = idOf(action.op === 'claim' ? claims++ : Math.max(0, claims - ((which ?? 0) % 5)));
+    const id = idOf(/^(claim|cart)$/.test(action.op) ? claims++ : Math.max(0, claims - ((which ?? 0) % 5)));
+    // Results mostly go to the deliveries that are under way.
+    const delivering =
+      /ordered$/.test(action.op) &&
+      which % 4 > 0 &&
+      before.claims.find(({ state, attempt }) => state === 'queued' && attempt);
+    if (delivering) return { ...action, per_user: PER_USER, id: delivering.id, attempt: delivering.attempt };
     return {
-      id,
+      id: (action.op === 'take' && !rider) || (action.op === 'find' && action.order) ? undefined : id,
       per_user: PER_USER,
       max_lapses: 3,
       starts_at: at(starts_in),
       ends_at: at(ends_in),
       ...action,
-      attempt: action.attempt ?? id,
+      attempt: trims ? undefined : (action.attempt ?? id),
     };
   }
 
@@ -128,10 +183,17 @@ async function play(actions) {
   async function step(command) {
     const [ours, theirs] = await Promise.all([embedded.apply(sale, command), redis.apply(sale, command)]);
     deepEqual(
-      [theirs.code, comparable(theirs.status), byId(theirs.claims)],
-      [ours.code, comparable(ours.status), byId(ours.claims)],
+      ...[theirs, ours].map(({ code, status, claims, found = [], requests = {}, answer }) => [
+        code,
+        comparable(status),
+        byId(claims),
+        byId(found),
+        { ...requests },
+        answer,
+      ]),
     );
     covered.add(`${command.op} ${ours.code}`);
+    for (const { state, failure } of ours.claims) covered.add(`${state} ${failure}`);
     const after = await embedded.snapshot(sale);
     checkRules(command, before, after);
     before = after;
@@ -147,8 +209,9 @@ async function play(actions) {
     history.push(command);
     const first = await step(command);
     const again = await step(command);
-    // A hold that `unpay` has just let go of may expire with the very next step.
-    if (command.op !== 'unpay') equal(again.seq, first.seq, 'a repeat changes nothing');
+    // A claim that one of these has just let go of may expire with the very next step, and `take` takes more.
+    if (!/^(unpay|take|untake|unordered|cart)$/.test(command.op))
+      equal(again.seq, first.seq, 'a repeat changes nothing');
   }
   await embedded.apply(sale, { op: 'status' });
   deepEqual(byId((await redis.snapshot(sale)).claims), byId((await embedded.snapshot(sale)).claims));
@@ -159,16 +222,31 @@ async function play(actions) {
 }
 
 t.test('Redis and the embedded ledger agree on any sequence of steps, repeats and clock moves', async (t) => {
-  const numRuns = Number(process.env.MODEL_RUNS ?? 120);
+  const numRuns = Number(process.env.MODEL_RUNS ?? 160);
   await fc.assert(fc.asyncProperty(fc.array(action, { minLength: 20, maxLength: 60, size: 'max' }), play), {
     seed: 7,
+    examples: [[LAPSED_CART]],
     numRuns,
   });
   const wanted = {
-    claim: ['ok', 'not_started', 'ended', 'paused', 'limit_reached', 'all_held', 'sold_out', 'hold_expired'],
-    pay: ['ok', 'busy', 'no_claim', 'hold_expired'],
+    claim: [
+      'ok',
+      'not_started',
+      'ended',
+      'paused',
+      'limit_reached',
+      'all_held',
+      'sold_out',
+      'hold_expired',
+      'overloaded',
+    ],
+    pay: ['ok', 'busy', 'no_claim', 'hold_expired', 'ambiguous_request'],
+    cart: ['ok', 'busy', 'limit_reached', 'all_held', 'hold_expired'],
+    ordered: ['ok', 'not_found', 'refund_due'],
     confirm: ['ok', 'not_found', 'refund_due', 'refunded'],
     release: ['ok', 'not_found', 'already_sold'],
+    failed: ['tries'],
+    in_doubt: ['no_verdict'],
     archive: ['ok', 'claims_open'],
     purge: ['ok', 'not_archived'],
   };
@@ -187,7 +265,10 @@ t.test('the journals rebuild every one of those sales, on both', async (t) => {
     const { stock, held, in_doubt, sold, unlisted, paused, archived } = status;
     return {
       counters: [stock, held, in_doubt, sold, unlisted, paused, archived],
-      claims: byId(claims).map(({ rev, ...claim }) => claim),
+      // Recovery gives out new places, and may find a try overdue later than the lost store did.
+      claims: byId(claims).map(({ rev, place, ...claim }) =>
+        claim.failure ? { ...claim, attempt: 0, deadline: 0, retry_at: 0, reached: 0 } : claim,
+      ),
     };
   }
   const statesOf = (store) => Promise.all(sales.map((sale) => stateOf(store, sale)));
@@ -208,6 +289,6 @@ t.test('the journals rebuild every one of those sales, on both', async (t) => {
     await recovery.reopen(await recovery.gather(0), 0, undefined);
   };
   await Promise.all(sales.map(recover));
-  t.same(await statesOf(redis), expected);
+  for (const [index, state] of (await statesOf(redis)).entries()) deepEqual(state, expected[index]);
   t.same(await buyers(), buyersBefore);
 });

@@ -49,7 +49,10 @@ for (const [name, lose] of Object.entries(LOSSES)) {
     t.equal(shop.seen.length, orders);
     t.match(await command(a, 'open', 'phone'), { code: 1, stderr: /not new/ });
 
-    t.match(await command(a, 'recover', 'phone'), { code: 0, stdout: /recovered: 3 claims, from 2 gateways/ });
+    t.match(await command(a, 'recover', 'phone'), {
+      code: 0,
+      stdout: /recovered: 3 claims, from the journals of 2 gateways/,
+    });
     t.same(await units(restarted), [2, 1, 1, 1]);
     await answers(a, 'payer', 'limit_reached');
     await answers(restarted, 'new', 200);

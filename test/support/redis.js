@@ -3,11 +3,11 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { redisServer } from '../../scripts/redis.js';
+import { program } from '../../scripts/programs.js';
 import { freePort, scratchFolder } from './scratch.js';
 import { until } from './wait.js';
 
-const SERVER = redisServer();
+const SERVER = program('redis-server');
 
 /**
  * A real server on a free loopback port, until the test ends. `config` is lines of redis.conf, where PORT stands for that port. `client` is options for

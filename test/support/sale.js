@@ -1,5 +1,7 @@
+import { startRedis } from './redis.js';
+
 /** The config of a shop with `POST /orders` and `POST /pay`, and one sale, `phone`, of SKU 42. */
-export function saleConfig({ shop, sale, on_success = 'sell', timeout = '30s', checkout = {}, ...rest }) {
+export function saleConfig({ shop, sale, on_success = 'sell', timeout = '30s', gate = {}, checkout = {}, ...rest }) {
   return {
     upstreams: { shop: { servers: [shop.url], timeout } },
     sales: { phone: { sku: '42', stock: 2, ...sale } },
@@ -7,11 +9,12 @@ export function saleConfig({ shop, sale, on_success = 'sell', timeout = '30s', c
       {
         name: 'buy',
         match: { method: 'POST', path: '/orders' },
-        chain: [{ 'stock-gate': { sku: 'body.sku', quantity: 'body.quantity', on_success } }],
+        chain: [{ 'stock-gate': { sku: 'body.sku', quantity: 'body.quantity', on_success, ...gate } }],
       },
       { name: 'pay', match: { method: 'POST', path: '/pay' }, chain: [{ checkout }] },
       { name: 'rest', match: { path: '/*' } },
     ],
+    secret: 'a secret for tests only',
     ...rest,
   };
 }
@@ -35,3 +38,12 @@ export async function units(gateway, sale = 'phone') {
 
 export const claimsIn = async (gateway, state, sale = 'phone') =>
   (await gateway.admin(`/v1/sales/${sale}/claims?state=${state}&limit=1000`)).json.claims;
+
+/** Runs a test once on each ledger. It gets the part of the config that chooses the ledger, and Redis if there is one. */
+export function onBothLedgers(t, name, test) {
+  t.test(`${name} (embedded)`, (t) => test(t, {}));
+  t.test(`${name} (redis)`, async (t) => {
+    const redis = await startRedis(t);
+    return test(t, { redis: redis.url }, redis);
+  });
+}

@@ -75,7 +75,10 @@ export class Worker {
     const { config, log } = this;
     const { lead } = this.#fleet;
     if (config.sales.length > 0)
-      await this.ledger.open(await openGatewayStore(config, { lead, log, clock: this.#clock }));
+      await this.ledger.open(
+        await openGatewayStore(config, { lead, log, clock: this.#clock }),
+        lead ? config.events.webhook : undefined,
+      );
     await this.#fleet.open();
     this.#upstreams.start();
     await this.#dispatcher.start();
@@ -84,6 +87,7 @@ export class Worker {
   /** Once the listener has stopped accepting: finishes what is in flight, settles its claims, and closes everything. */
   async drain(): Promise<void> {
     const dispatcher = this.#dispatcher;
+    dispatcher.retire();
     const quiet = () => this.listener.connections + dispatcher.inFlight === 0;
     if (!(await until(quiet, this.config.limits.drain_time))) {
       this.log.warn({ requests: dispatcher.inFlight }, 'limits.drain_time is over; cutting off what is left');

@@ -11,7 +11,7 @@ const FINISHED = ['ended', 'sold_out', 'paused'];
 export const archive = saleCommand(
   'archive',
   'copy a finished sale to a file, then remove its keys and journal',
-  async (desk, name: string, { out }: { out?: string }) => {
+  async (desk, name: string, { out, force }: { out?: string; force?: true }) => {
     const before = await desk.must(name, { op: 'status' });
     const { state } = desk.summary(name, before);
     if (before.held + before.in_doubt > 0) throw claimsOpen(name, before);
@@ -21,7 +21,7 @@ export const archive = saleCommand(
 
     const lines: string[] = [];
     // Sealed first and removed last, so that a command which dies on the way can be run again.
-    if ((await desk.must(name, { op: 'archive' })).archived === 'sealed') {
+    if ((await desk.must(name, { op: 'archive', force })).archived === 'sealed') {
       const file = resolve(out ?? join(desk.config.stateDir, 'archive', `${name}.json`));
       const { status, claims } = await desk.store.snapshot(name);
       mkdirSync(dirname(file), { recursive: true });
@@ -36,7 +36,8 @@ export const archive = saleCommand(
   },
 )
   .argument(...NAME_ARGUMENT)
-  .option('--out <file>', 'where to write it (default: archive/NAME.json in state_dir)');
+  .option('--out <file>', 'where to write it (default: archive/NAME.json in state_dir)')
+  .option('--force', 'archive although a reader of the events is behind');
 
 /** Gateways clear their own, but only while their file still names the sale. */
 async function clearLocalJournal({ config }: Desk, sale: string, status: Status): Promise<void> {

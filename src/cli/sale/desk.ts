@@ -4,7 +4,8 @@ import { ConfigError, type Problem, unknown } from '../../config/problems.js';
 import { NAME, NAME_RULE } from '../../config/schemas.js';
 import { readSource } from '../../config/source.js';
 import { createLog } from '../../runtime/log.js';
-import { type Status, type Command as Step, StockError, type Store } from '../../stock/model.js';
+import type { Command as Step } from '../../stock/commands.js';
+import { type Status, StockError, type Store } from '../../stock/model.js';
 import { openOperatorStore } from '../../stock/open.js';
 import { type SaleSummary, summarise } from '../../stock/summary.js';
 import { type ConfigOption, configOption } from '../options.js';
@@ -67,6 +68,8 @@ export class Desk {
       );
     }
     if (code === 'sale_frozen') throw new StockError(`${name} is frozen; run: sluice sale recover ${name}`);
+    if (code === 'events_unread')
+      throw new StockError(`a reader has yet to get some of ${name}'s events; wait, or add --force`);
     if (code === 'claims_open') throw claimsOpen(name, status);
     throw new StockError(code === 'ended' ? `${name} has been archived` : `${name}: ${code}`);
   }

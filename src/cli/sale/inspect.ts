@@ -29,7 +29,7 @@ export const audit = saleCommand(
   },
 ).argument(...NAME_ARGUMENT);
 
-const COLUMNS = ['id', 'sale', 'buyer', 'quantity', 'state', 'claimed_at', 'expires_at'];
+const COLUMNS = ['id', 'sale', 'buyer', 'quantity', 'state', 'claimed_at', 'expires_at', 'order'];
 
 export const exportClaims = saleCommand(
   'export',

@@ -1,17 +1,18 @@
 import { unknown } from '../../config/problems.js';
-import { type Field, fieldName, OptionError } from '../../sdk/index.js';
+import { type Field, fieldName, jsonAt, type LongField, longFormOf, OptionError } from '../../sdk/index.js';
 import type { Request } from '../request.js';
-import { bodyDocument } from './body.js';
+import { bodyDocument, bodyText, queryDocument } from './body.js';
 import { cookieReader } from './cookie.js';
-import { type Branch, fromPairs, itemsAt, valueAt } from './document.js';
+import { type Branch, itemsAt, nodesAt, rejectLookalike, valueAt } from './document.js';
+import { graphqlDocument } from './graphql.js';
+import type { Needs, Sources } from './sources.js';
 import { agree } from './unreadable.js';
 
 /** What a field may refer to, where it is used. */
 export interface Scope {
-  /** The top-level `user:`. */
-  user: readonly string[] | undefined;
-  params: readonly string[];
-  onBodyField(): void;
+  readonly sources: Sources;
+  readonly params: readonly string[];
+  readonly needs: Needs;
 }
 
 type Reader = (request: Request) => string | undefined;
@@ -31,16 +32,54 @@ export function compileFields(names: string | readonly string[], scope: Scope): 
   });
 }
 
+/** One value that may stand in any of several places. Many shops read the query and the body as one, so both count. */
+export function compilePlaces(names: readonly string[], scope: Scope): Field {
+  const twins = names.flatMap((name) => {
+    const long = longFormOf(name);
+    const twin = long.field.replace(/^(?:(body)|query)\./, (_, body) => (body ? 'query.' : 'body.'));
+    return [long, { ...long, field: twin }].map((form) => JSON.stringify(form));
+  });
+  const fields = [...new Set(twins)].map((name) => compileField(name, scope));
+  const lists = Math.max(0, ...fields.map((field) => field.lists));
+  const merged = single((request) => {
+    let found: string | undefined;
+    for (const field of fields) {
+      const value = field.value(request);
+      if (value !== undefined) found = agree(found, value);
+    }
+    return found;
+  });
+  if (lists === 0) return merged;
+  const items: Field['items'] = (request) => {
+    const all = new Map<string, string>();
+    for (const field of fields)
+      for (const [place, value] of field.items(request)) all.set(place, agree(all.get(place), value));
+    return all;
+  };
+  return { ...merged, lists, items };
+}
+
 function compileField(name: string, scope: Scope): Field {
-  const mistake = fieldName().safeParse(name).error?.issues[0];
+  const long = longFormOf(name);
+  const mistake = fieldName().safeParse(long.field).error?.issues[0];
   if (mistake) throw new OptionError(`${mistake.message}, got ${JSON.stringify(name)}`);
+  const field = compileShort(long.field, scope);
+  return long.decode || long.pattern || long.fold_case ? refined(field, long) : field;
+}
+
+function compileShort(name: string, scope: Scope): Field {
   const [source = '', ...steps] = name.split('.');
   const rest = steps.join('.');
+  const { sources, needs } = scope;
   switch (source) {
     case 'ip':
       return single((request) => request.sender.network);
     case 'user':
       return single(userReader(scope));
+    case 'visitor': {
+      const visitors = sources.useVisitors();
+      return single((request) => visitors.idOf(request));
+    }
     case 'header':
       return single(headerReader(rest.toLowerCase()));
     case 'cookie':
@@ -51,45 +90,96 @@ function compileField(name: string, scope: Scope): Field {
     case 'query':
       return inDocument(queryDocument, steps);
     case 'body':
-      scope.onBodyField();
-      return inDocument(bodyDocument, steps);
+      needs.body = true;
+      return steps.length > 0 ? inDocument(bodyDocument, steps) : single(bodyText);
+    case 'graphql':
+      needs.body = needs.graphql = true;
+      // An operation may call a field many times, so each is a list.
+      return inDocument(graphqlDocument, steps.toSpliced(1, 0, '*'));
+    case 'jwt':
+      if (!sources.hasTokens) throw new OptionError('expected a top-level "jwt" that says how tokens are verified');
+      needs.token = true;
+      return single(claimReader(rest));
     default:
       return single((request) => request[source as 'method' | 'host' | 'path']);
   }
 }
 
+const NOTHING: ReadonlyMap<string, string> = new Map();
+
 function single(reader: Reader): Field {
+  const value = reader as Field['value'];
   return {
-    read: (request) => reader(request as Request) || undefined,
+    lists: 0,
+    value,
+    read: (request) => value(request) || undefined,
+    has: (request) => value(request) !== undefined,
     items(request) {
-      const value = reader(request as Request);
-      return new Map(value === undefined ? [] : [['', value]]);
+      const found = value(request);
+      return found === undefined ? NOTHING : new Map([['', found]]);
     },
   };
 }
 
-function inDocument(documentOf: (request: Request) => Branch, written: string[]): Field {
-  const steps = written.flatMap((step) => step.toLowerCase().replaceAll('[]', '[*]').replaceAll(']', '').split('['));
-  const field = single((request) => valueAt(documentOf(request), steps));
-  return steps.includes('*') ? { ...field, items: (request) => itemsAt(documentOf(request as Request), steps) } : field;
+/** A value that the pattern does not fit counts as empty, so that a gate refuses it and a limit counts the address. */
+function refined(field: Field, { decode, pattern, fold_case }: LongField): Field {
+  const expression = pattern === undefined ? undefined : new RegExp(pattern, fold_case ? 'i' : '');
+  const refine = (written: string) => {
+    const decoded = decode ? Buffer.from(written, decode).toString() : written;
+    const match = expression ? expression.exec(decoded) : [decoded];
+    const part = match?.[1] ?? match?.[0] ?? '';
+    return fold_case ? part.toLowerCase() : part;
+  };
+  const whole = single((request) => {
+    const value = field.value(request);
+    return value && refine(value);
+  });
+  const items: Field['items'] = (request) =>
+    new Map([...field.items(request)].map(([place, value]) => [place, refine(value)]));
+  return { ...whole, lists: field.lists, items };
 }
 
-function queryDocument(request: Request): Branch {
-  const queryAt = request.target.indexOf('?');
-  request.queryDocument ??= queryAt < 0 ? [] : fromPairs(new URLSearchParams(request.target.slice(queryAt)));
-  return request.queryDocument;
+function inDocument(documentOf: (request: Request) => Branch, written: string[]): Field {
+  const steps = written.flatMap((step) => step.toLowerCase().replaceAll('[]', '[*]').replaceAll(']', '').split('['));
+  const rootOf = (request: unknown) => {
+    const root = documentOf(request as Request);
+    rejectLookalike(root, steps[0] as string);
+    return root;
+  };
+  const field = single((request) => valueAt(rootOf(request), steps));
+  const lists = steps.filter((step) => step === '*').length;
+  return {
+    ...field,
+    lists,
+    has: (request) => nodesAt(rootOf(request), steps).length > 0,
+    items: lists > 0 ? (request) => itemsAt(rootOf(request), steps) : field.items,
+  };
 }
 
 function headerReader(name: string): Reader {
   return (request) => request.headers.all(name).reduce<string | undefined>(agree, undefined);
 }
 
+/** A claim's name may itself have dots, as a URL does. */
+function claimReader(name: string): Reader {
+  return ({ claims = {} }) => {
+    const value = Object.hasOwn(claims, name) ? Reflect.get(claims, name) : jsonAt(claims, name)[0];
+    return value === undefined || typeof value === 'object' ? undefined : String(value);
+  };
+}
+
+/** The entries of `user:` that can be read here. A path parameter may name the buyer on some routes only. */
+export function userNames({ sources: { user }, params }: Scope): readonly string[] {
+  if (!user) throw new OptionError('expected a top-level "user" that names the buyer, such as "user: cookie.sid"');
+  const usable = user.filter((name) => {
+    const { field } = longFormOf(name);
+    return !field.startsWith('param.') || params.includes(field.slice(6));
+  });
+  return usable.length > 0 ? usable : user;
+}
+
 function userReader(scope: Scope): Reader {
-  if (!scope.user)
-    throw new OptionError('expected a top-level "user" that names the buyer, such as "user: cookie.sid"');
-  // A path parameter may name the buyer on some routes only.
-  const usable = scope.user.filter((name) => !name.startsWith('param.') || scope.params.includes(name.slice(6)));
-  const fields = (usable.length > 0 ? usable : scope.user).map((name) => compileField(name, scope));
+  const fields = userNames(scope).map((name) => compileField(name, scope));
   return (request) => {
     for (const field of fields) request.user ??= field.read(request);
     return request.user;

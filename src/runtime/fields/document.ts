@@ -1,10 +1,14 @@
+import { unescape as percentDecode } from 'node:querystring';
 import { AMBIGUOUS, agree, unreadable } from './unreadable.js';
 
 /**
  * JSON, forms and queries in one shape, which keeps what `JSON.parse` would lose: repeated keys, and numbers as they
  * were written. A list is a branch whose keys are its indexes.
  */
-export type Branch = [key: string, value: string | Branch][];
+export type Branch = [key: string, value: string | Branch][] & {
+  /** In a form: names that it does not have, but that some shops would find in it. */
+  lookalikes?: Set<string>;
+};
 
 const MOST_DEPTH = 64;
 const MOST_FIELDS = 10_000;
@@ -12,6 +16,8 @@ const MOST_FIELDS = 10_000;
 const NOT_JSON = unreadable('bad_request', 'The body is not valid JSON.');
 const TOO_DEEP = unreadable('bad_request', `Values are nested more than ${MOST_DEPTH} deep.`);
 const TOO_MANY = unreadable('too_large', `There are more than ${MOST_FIELDS} fields.`);
+
+const LOOKALIKE = unreadable('ambiguous_request', 'A name is not written in its usual form.');
 
 const PLAIN_MEMBER = /"[ !#-[\]-~]*": ?(?:"[ !#-[\]-~]*"|0|[1-9]\d*|true|false)/.source;
 
@@ -87,6 +93,38 @@ class ValidJson {
   }
 }
 
+/** Shops tidy a name by trimming it, cutting it at a NUL, and writing `_` for other marks. */
+const tidied = (name: string) =>
+  name
+    .replace(/\0.*/s, '')
+    .replace(/[^a-z\d]+/gi, '_')
+    .replace(/^_|_$/g, '')
+    .toLowerCase();
+
+/** Refuses a form in which a shop may find `step` under another spelling. */
+export function rejectLookalike({ lookalikes }: Branch, step: string): void {
+  if (lookalikes?.has(step)) throw LOOKALIKE;
+}
+
+function addLookalike(root: Branch, name: string, first: string): void {
+  for (const spelling of [tidied(name), tidied(name.replace(/\[.*/s, ''))]) {
+    for (const lookalike of [spelling, spelling.replaceAll('_', '-')]) {
+      if (lookalike === first) continue;
+      root.lookalikes ??= new Set();
+      root.lookalikes.add(lookalike);
+    }
+  }
+}
+
+export function fromForm(text: string): Branch {
+  const root = fromPairs(new URLSearchParams(`?${text}`));
+  // Some shops split a form at semicolons too.
+  if (text.includes(';')) {
+    for (const [, name = ''] of text.matchAll(/;([^=;&]+)=/g)) addLookalike(root, percentDecode(name), '');
+  }
+  return root;
+}
+
 /** Reads `items[0][sku]` and `items.0.sku` as steps, and numbers the repeats of `items[]`. */
 export function fromPairs(pairs: Iterable<[string, string]>): Branch {
   const root: Branch = [];
@@ -99,13 +137,21 @@ export function fromPairs(pairs: Iterable<[string, string]>): Branch {
     if (steps.length > MOST_DEPTH) throw TOO_DEEP;
     const nested = steps.reduceRight<string | Branch>((inner, step) => [[step.trim() || `#${repeat}`, inner]], value);
     root.push(...(nested as Branch));
+    if (!/^[a-z\d]+(?:_[a-z\d]+)*$/i.test(name)) addLookalike(root, name, (steps[0] as string).trim().toLowerCase());
   }
   return root;
 }
 
 /** Keys are compared without case, as several JSON libraries do. */
 const isStep = (key: string, step: string) =>
-  key === step || (key.length === step.length && key.toLowerCase() === step);
+  key === step || (key.length === step.length && key.toUpperCase().toLowerCase() === step);
+
+/** Every node at `steps` (in lower case). */
+export function nodesAt(root: Branch, steps: readonly string[]): (string | Branch)[] {
+  const children = (node: string | Branch, step: string) =>
+    typeof node === 'string' ? [] : node.filter(([key]) => step === '*' || isStep(key, step)).map(([, child]) => child);
+  return steps.reduce<(string | Branch)[]>((nodes, step) => nodes.flatMap((node) => children(node, step)), [root]);
+}
 
 /** The one value at `steps` (in lower case), wherever they lead. */
 export function valueAt(node: string | Branch, steps: readonly string[], depth = 0): string | undefined {
@@ -129,7 +175,10 @@ export function itemsAt(root: Branch, steps: readonly string[]): Map<string, str
   const visit = (node: string | Branch, depth: number, place: string) => {
     const step = steps[depth];
     // Where a list was expected, a shop may take a lone value for a list of one.
-    if (typeof node === 'string' ? step === '*' : step === undefined) throw AMBIGUOUS;
+    if (
+      typeof node === 'string' ? step === '*' || (steps[depth - 1] === '*' && step !== undefined) : step === undefined
+    )
+      throw AMBIGUOUS;
     if (typeof node === 'string') {
       if (step === undefined) items.set(place, agree(items.get(place), node));
       return;

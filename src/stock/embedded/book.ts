@@ -1,21 +1,26 @@
-import TinyQueue from 'tinyqueue';
-import { type Claim, indexKey, isTaken, type Page, type PageQuery, RELEASED_KEPT, type SaleRecord } from '../model.js';
+import {
+  type Claim,
+  counterOf,
+  indexKey,
+  isOpen,
+  orderKey,
+  type Page,
+  type PageQuery,
+  RELEASED_KEPT,
+  type SaleRecord,
+} from '../model.js';
+import { type Ranked, Ranking } from './ranking.js';
 
 export interface Buyer {
   /** Held, in doubt or sold. */
   units: number;
   lapses: number;
-  /** The claims that a payment could concern: held, in doubt or expired. */
   open: Set<string>;
 }
 
-interface Due {
-  at: number;
-  id: string;
-}
+const dueOf = (claim: Claim) => (counterOf(claim.state) === 'held' ? (claim.deadline ?? claim.expires_at) : undefined);
 
-const dueOf = (claim: Claim | undefined) =>
-  claim?.state === 'held' ? (claim.deadline ?? claim.expires_at) : undefined;
+const isWaiting = (claim: Claim) => claim.state === 'queued' && claim.place !== undefined && !claim.attempt;
 
 /** One sale in memory. The claims are the truth; all else follows from them, through `put` alone. */
 export class Book {
@@ -30,12 +35,25 @@ export class Book {
     held: 0,
     in_doubt: 0,
     sold: 0,
+    queued: 0,
+    enqueued: 0,
+    dequeued: 0,
   };
   readonly claims = new Map<string, Claim>();
   readonly #buyers = new Map<string, Buyer>();
   readonly #released = new Set<string>();
-  /** Entries that no longer match their claim are dropped when they come up. */
-  readonly #due = new TinyQueue<Due>([], (a, b) => a.at - b.at || (a.id < b.id ? -1 : 1));
+  readonly #orders = new Map<string, Set<string>>();
+  readonly #due = new Ranking(this.claims, dueOf);
+  /** Queued orders: waiting for their first turn, waiting for another, on their way to the shop, and all by age. */
+  readonly arrivals = new Ranking(this.claims, (claim) =>
+    isWaiting(claim) && !claim.retry_at ? claim.place : undefined,
+  );
+  readonly retries = new Ranking(this.claims, (claim) => (isWaiting(claim) ? claim.retry_at : undefined));
+  readonly delivering = new Set<string>();
+  readonly queue = new Ranking(this.claims, (claim) => (claim.state === 'queued' ? 0 : undefined));
+  /** Sealed, by claim. They stay until `prune`, since a step may be taken back. */
+  readonly requests = new Map<string, string>();
+  readonly #dequeued = new Set<string>();
   #index: [key: string, claim: Claim][] | undefined;
 
   buyer(id: string): Buyer {
@@ -53,12 +71,22 @@ export class Book {
     }
     this.claims.set(id, claim);
     this.#account(claim, 1);
-    const at = dueOf(claim);
-    if (at !== undefined) this.#due.push({ at, id });
+    for (const ranking of [this.#due, this.arrivals, this.retries, this.queue]) ranking.note(claim);
+    this.sale.enqueued = Math.max(this.sale.enqueued, claim.place ?? 0);
+    if (claim.tries) this.sale.dequeued = Math.max(this.sale.dequeued, claim.place ?? 0);
+    if (claim.order === undefined) return;
+    const key = orderKey(claim.order);
+    this.#orders.set(key, (this.#orders.get(key) ?? new Set<string>()).add(id));
   }
 
-  /** Forgets the oldest released claims beyond the number kept. Their buyers' lapses stand. */
+  idsOfOrder(key: string): string[] {
+    return [...(this.#orders.get(key) ?? [])].sort();
+  }
+
+  /** Forgets delivered requests, and the oldest released claims beyond the number kept. Their buyers' lapses stand. */
   prune(): void {
+    for (const id of this.#dequeued) this.requests.delete(id);
+    this.#dequeued.clear();
     if (this.#released.size <= RELEASED_KEPT) return;
     for (const id of this.#released) {
       this.#released.delete(id);
@@ -68,12 +96,8 @@ export class Book {
     }
   }
 
-  get nextDue(): Due | undefined {
-    for (let due = this.#due.peek(); due; due = this.#due.peek()) {
-      if (dueOf(this.claims.get(due.id)) === due.at) return due;
-      this.#due.pop();
-    }
-    return undefined;
+  get nextDue(): Ranked | undefined {
+    return this.#due.first;
   }
 
   page({ state, after = '', limit }: PageQuery): Page {
@@ -88,13 +112,18 @@ export class Book {
   #account(claim: Claim, sign: 1 | -1): void {
     const { id, state, quantity } = claim;
     const buyer = this.buyer(claim.buyer);
-    if (isTaken(state)) {
-      this.sale[state] += sign * quantity;
+    const counter = counterOf(state);
+    if (counter) {
+      this.sale[counter] += sign * quantity;
       buyer.units += sign * quantity;
     }
     if (claim.lapsed) buyer.lapses += sign;
-    const open = state === 'held' || state === 'in_doubt' || state === 'expired';
-    const members = open ? buyer.open : state === 'released' ? this.#released : undefined;
+    if (state === 'queued') {
+      this.sale.queued += sign;
+      this.#dequeued[sign > 0 ? 'delete' : 'add'](id);
+      if (claim.attempt && claim.place !== undefined) this.delivering[sign > 0 ? 'add' : 'delete'](id);
+    }
+    const members = isOpen(state) ? buyer.open : state === 'released' ? this.#released : undefined;
     if (sign > 0) members?.add(id);
     else members?.delete(id);
     if (buyer.units + buyer.lapses + buyer.open.size > 0) this.#buyers.set(claim.buyer, buyer);

@@ -1,3 +1,4 @@
+import type { EventsConfig } from '../../config/config.js';
 import type { Clock, Log } from '../../sdk/index.js';
 import { prepareStateDir } from '../state-dir.js';
 import { takeCustody } from './custody.js';
@@ -5,7 +6,12 @@ import { RemoteStore, serveVisitor } from './remote.js';
 import { EmbeddedStore } from './store.js';
 
 /** The embedded ledger in `stateDir`: our own, or a way to the process that already has it. */
-export async function openEmbedded(stateDir: string, clock: Clock, log: Log): Promise<EmbeddedStore | RemoteStore> {
+export async function openEmbedded(
+  stateDir: string,
+  clock: Clock,
+  log: Log,
+  events?: EventsConfig,
+): Promise<EmbeddedStore | RemoteStore> {
   const gateway = prepareStateDir(stateDir);
   let store: EmbeddedStore | undefined;
   const custody = await takeCustody(stateDir, (socket) => {
@@ -13,6 +19,6 @@ export async function openEmbedded(stateDir: string, clock: Clock, log: Log): Pr
     else socket.end();
   });
   if ('keeper' in custody) return new RemoteStore(custody.keeper);
-  store = new EmbeddedStore({ stateDir, gateway, clock, log, unlock: custody.release });
+  store = new EmbeddedStore({ stateDir, gateway, clock, log, events, unlock: custody.release });
   return store;
 }

@@ -1,16 +1,9 @@
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { NAME } from '../../config/schemas.js';
+import type { Command, Result } from '../commands.js';
 import { within } from '../deadline.js';
-import {
-  type Command,
-  type Page,
-  type PageQuery,
-  type Result,
-  type Snapshot,
-  StockError,
-  type Store,
-} from '../model.js';
+import { type Page, type PageQuery, type Snapshot, StockError, type Store } from '../model.js';
 
 // While a gateway has custody of the embedded ledger, commands reach it through the lock: one JSON line each way.
 // Whoever may write to that socket may write to the journal beside it, so there is nothing more to check.
@@ -60,6 +53,9 @@ export class RemoteStore implements Store {
 
   /** Only commands use this store, and they follow no sale. */
   watch(): void {}
+
+  /** Nor do they deliver its events. */
+  async feed(): Promise<undefined> {}
 
   async close(): Promise<void> {
     this.#socket.destroy();

@@ -1,25 +1,35 @@
+import { LRUCache } from 'lru-cache';
+import type { EventsConfig } from '../../config/config.js';
 import type { Clock, Log } from '../../sdk/index.js';
-import { type Entry, Journal, journalFiles, readJournal } from '../journal.js';
+import type { Command, Result } from '../commands.js';
+import { claimsIn, type Entry, Journal, journalFiles, readJournal } from '../journal.js';
 import {
-  type Command,
+  ANSWER_KEPT,
+  type Event,
+  type FeedQuery,
   markOf,
   type Page,
   type PageQuery,
-  type Result,
   type Snapshot,
   type Status,
   StockError,
   type Store,
   termsOf,
 } from '../model.js';
+import { readSpool, Spool } from '../spool.js';
 import { journalFolder } from '../state-dir.js';
 import { Book } from './book.js';
+import { Feed } from './feed.js';
 import { Transaction } from './transaction.js';
 import { transition } from './transitions.js';
+
+const ANSWER_BYTES = 64 * 2 ** 20;
 
 interface Kept {
   book: Book;
   journal: Journal;
+  spool: Spool;
+  feed: Feed | undefined;
 }
 
 export interface EmbeddedOptions {
@@ -27,6 +37,7 @@ export interface EmbeddedOptions {
   gateway: string;
   clock: Clock;
   log: Log;
+  events: EventsConfig | undefined;
   /** Gives up the state directory, which whoever makes the store must have locked. */
   unlock(): Promise<void>;
 }
@@ -36,6 +47,12 @@ export class EmbeddedStore implements Store {
   readonly #options: EmbeddedOptions;
   readonly #sales = new Map<string, Promise<Kept>>();
   readonly #listeners = new Map<string, (status: Status) => void>();
+
+  readonly #answers = new LRUCache<string, string>({
+    maxSize: ANSWER_BYTES,
+    sizeCalculation: (text) => text.length + 200,
+    ttl: ANSWER_KEPT,
+  });
 
   constructor(options: EmbeddedOptions) {
     this.#options = options;
@@ -54,14 +71,23 @@ export class EmbeddedStore implements Store {
     if (command.op === 'open' && kept.book.sale.seq === 0 && (command.starts_at ?? Infinity) <= clock.now()) {
       log.warn({ sale }, 'starts_at has passed and there is no journal, so this is taken for a new sale');
     }
-    const { result, entry } = this.#step(kept, command);
+    const { result, entry, spooled } = this.#step(kept, command);
     if (entry && result.status.archived === 'purged') {
       kept.book = Object.assign(new Book(), { sale: kept.book.sale });
       await kept.journal.replaceAllWith(entry);
     }
     if (entry?.terms) this.#listeners.get(sale)?.(result.status);
-    if (entry || result.claims.length > 0) await kept.journal.sync();
+    if (entry || result.claims.length > 0) await Promise.all([kept.journal.sync(), spooled]);
+    kept.spool.prune(result.status);
     return result;
+  }
+
+  async feed(sale: string, { done }: FeedQuery): Promise<Event | undefined> {
+    const { feed, book, journal } = await this.load(sale);
+    const event = feed?.next(done, book.sale);
+    // An event that a power cut could still undo must not get out.
+    if (event) await journal.sync();
+    return event;
   }
 
   async page(sale: string, query: PageQuery): Promise<Page> {
@@ -79,51 +105,79 @@ export class EmbeddedStore implements Store {
 
   async close(): Promise<void> {
     for (const loaded of await Promise.allSettled(this.#sales.values())) {
-      if (loaded.status === 'fulfilled') await loaded.value.journal.close();
+      if (loaded.status === 'fulfilled') await Promise.all([loaded.value.journal.close(), loaded.value.spool.close()]);
     }
     await this.#options.unlock();
   }
 
-  #step({ book, journal }: Kept, command: Command): { result: Result; entry: Entry | undefined } {
+  #step({ book, journal, spool, feed }: Kept, command: Command) {
     const step = new Transaction(book, this.#options.clock.now());
     const code = transition(step, command);
+    const { events, extras } = step;
     let entry: Entry | undefined;
-    if (step.changed) {
+    let spooled: Promise<void> | undefined;
+    if (events.length > 0) {
       const terms = step.changedTerms ? termsOf(book.sale) : undefined;
-      entry = { op: command.op, at: step.now, mark: markOf(book.sale), terms, claims: step.changedClaims };
+      entry = { op: command.op, at: step.now, mark: markOf(book.sale), terms, events };
       try {
+        if (command.op === 'claim' && command.queue?.request && code === 'ok') {
+          spooled = spool.add(command.id, command.queue.request, this.#statusOf(book));
+        }
         journal.append(entry);
       } catch (error) {
+        spooled?.catch(() => {});
         step.rollBack();
         throw error;
+      } finally {
+        book.prune();
       }
-      book.prune();
+      feed?.add(events, book.sale);
     }
-    return { result: { code, status: this.#statusOf(book), claims: step.shown }, entry };
+    if (step.keepsAnswer && 'answer' in command && command.answer) this.#answers.set(command.id, command.answer);
+    if (command.op === 'find' && command.id) extras.answer = this.#answers.get(command.id);
+    const result: Result = { code, status: this.#statusOf(book), claims: step.shown, ...extras };
+    return { result, entry, spooled };
   }
 
   #statusOf(book: Book): Status {
-    return { ...book.sale, now: this.#options.clock.now(), next_due: book.nextDue?.at };
+    const oldest = book.claims.get(book.queue.first?.id ?? '');
+    return {
+      ...book.sale,
+      now: this.#options.clock.now(),
+      next_due: book.nextDue?.at,
+      next_retry: book.retries.first?.at,
+      oldest_queued: oldest && { id: oldest.id, at: oldest.claimed_at },
+    };
   }
 
   async #replay(sale: string): Promise<Kept> {
-    const { stateDir, gateway } = this.#options;
+    const { stateDir, gateway, events } = this.#options;
     const folder = journalFolder(stateDir, sale);
-    const kept = { book: new Book(), journal: new Journal(folder, { sale, gateway, store: 'embedded' }) };
+    const feed = events?.webhook && new Feed(folder, events.max);
+    let book = new Book();
     for (const file of journalFiles(folder)) {
-      await readJournal(file, ({ mark, terms, claims = [] }, header) => {
+      await readJournal(file, (entry, header) => {
         if (header.store !== 'embedded') {
           throw new StockError(`${file} holds one gateway's share of a sale on Redis; set "redis", or rename the sale`);
         }
-        if (terms?.archived === 'purged') kept.book = new Book();
-        Object.assign(kept.book.sale, mark, terms && termsOf(terms));
-        for (const claim of claims) kept.book.put(claim.id, claim);
-        kept.book.prune();
+        const { mark, terms } = entry;
+        if (terms?.archived === 'purged') book = new Book();
+        Object.assign(book.sale, mark, terms && termsOf(terms));
+        for (const claim of claimsIn(entry)) book.put(claim.id, claim);
+        book.prune();
+        feed?.add(entry.events ?? [], book.sale);
       });
     }
+    const spooled = await readSpool(folder, (id, request) => {
+      if (book.claims.get(id)?.state === 'queued') book.requests.set(id, request);
+    });
+    const header = { sale, gateway, store: 'embedded' } as const;
+    const kept = { book, feed, journal: new Journal(folder, header), spool: new Spool(folder, header, spooled) };
     // Whoever was waiting for these answers has died.
-    for (const { id, state, attempt } of [...kept.book.claims.values()]) {
-      if (state === 'held' && attempt) this.#step(kept, { op: 'doubt', id, attempt });
+    for (const { id, state, attempt } of [...book.claims.values()]) {
+      if (attempt && state === 'held') this.#step(kept, { op: 'doubt', id, attempt });
+      if (attempt && state === 'queued')
+        this.#step(kept, { op: 'unordered', id, attempt, result: 'unknown', retry_in: 0 });
     }
     return kept;
   }

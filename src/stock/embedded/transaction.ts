@@ -1,5 +1,7 @@
-import { type Claim, type SaleRecord, SWEEP_BATCH } from '../model.js';
+import type { Code, Extras } from '../commands.js';
+import { type Claim, type Event, type SaleRecord, SWEEP_BATCH } from '../model.js';
 import type { Book } from './book.js';
+import { overdue } from './rules.js';
 
 /** The changes of one step, which can be taken back if the journal will not have them. */
 export class Transaction {
@@ -7,6 +9,10 @@ export class Transaction {
   readonly now: number;
   /** The claims for the result. */
   readonly shown: Claim[] = [];
+  readonly extras: Extras = {};
+  readonly events: Event[] = [];
+  /** The step's input had the shop's answer to a claim, and it is to be kept. */
+  keepsAnswer = false;
   readonly #saleBefore: SaleRecord;
   readonly #claimsBefore = new Map<string, Claim | undefined>();
 
@@ -20,16 +26,8 @@ export class Transaction {
     return this.book.sale;
   }
 
-  get changed(): boolean {
-    return this.sale.seq !== this.#saleBefore.seq;
-  }
-
   get changedTerms(): boolean {
     return this.sale.terms_seq !== this.#saleBefore.terms_seq;
-  }
-
-  get changedClaims(): Claim[] {
-    return [...this.#claimsBefore.keys()].map((id) => this.book.claims.get(id) as Claim);
   }
 
   /** A buyer's open claims, oldest first. */
@@ -37,25 +35,31 @@ export class Transaction {
     return [...this.book.buyer(buyer).open].sort().map((id) => this.book.claims.get(id) as Claim);
   }
 
+  show(claims: Claim[], code: Code = 'ok'): Code {
+    this.shown.push(...claims);
+    return code;
+  }
+
   /** A change that was asked for. */
-  change(claim: Claim, changes: Partial<Claim>): void {
+  change(event: string, claim: Claim, changes: Partial<Claim>): void {
     const changed = { ...claim, ...changes, rev: claim.rev + 1 };
-    this.#write(changed);
+    this.#write(event, changed);
     this.shown.push(changed);
   }
 
-  changeTerms(changes: Partial<SaleRecord>): void {
+  changeTerms(event: string, changes: Partial<SaleRecord>): void {
     Object.assign(this.sale, changes);
-    this.sale.terms_seq = ++this.sale.seq;
+    this.sale.terms_seq = this.#record(event, { stock: this.sale.stock });
   }
 
-  /** The changes that time has made: holds run out, and overdue answers become doubts. */
+  /** The changes that time has made. */
   sweep(): void {
     for (let swept = 0; swept < SWEEP_BATCH; swept++) {
       const due = this.book.nextDue;
       if (!due || due.at > this.now) return;
       const claim = this.book.claims.get(due.id) as Claim;
-      this.#write(claim.attempt ? { ...claim, state: 'in_doubt' } : { ...claim, state: 'expired', lapsed: true });
+      const [event, changes] = overdue(claim, this.now);
+      this.#write(event, { ...claim, ...changes });
     }
   }
 
@@ -64,9 +68,15 @@ export class Transaction {
     this.book.sale = this.#saleBefore;
   }
 
-  #write(claim: Claim): void {
+  #write(event: string, claim: Claim): void {
     if (!this.#claimsBefore.has(claim.id)) this.#claimsBefore.set(claim.id, this.book.claims.get(claim.id));
     this.book.put(claim.id, claim);
-    this.sale.seq++;
+    this.#record(event, { claim });
+  }
+
+  #record(type: string, facts: Pick<Event, 'claim' | 'stock'>): number {
+    const seq = ++this.sale.seq;
+    this.events.push({ id: `${seq}-0`, type, at: this.now, ...facts });
+    return seq;
   }
 }

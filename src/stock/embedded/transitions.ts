@@ -1,106 +1,119 @@
-import { availableIn, type Claim, type Code, type Command, isTaken, MOST_OPEN_PER_BUYER, unsoldIn } from '../model.js';
+import type { Code, Command } from '../commands.js';
+import { type Claim, counterOf, isOpen, isTaken, MOST_OPEN_PER_BUYER } from '../model.js';
+import { paymentSteps } from './payment-steps.js';
+import { queueSteps } from './queue-steps.js';
+import { closedTo, NO_ATTEMPT, newClaim, sell, shortOf } from './rules.js';
 import type { Transaction } from './transaction.js';
 
 // The twins of redis/lua/*.lua, which say what each step is for. A model-based test holds the two together.
 
-type Transitions = { [Op in Command['op']]: (step: Transaction, input: Extract<Command, { op: Op }>) => Code };
+export type Steps<Ops extends Command['op']> = {
+  [Op in Ops]: (step: Transaction, input: Extract<Command, { op: Op }>) => Code;
+};
 
-const NO_ATTEMPT = { attempt: undefined, deadline: undefined };
+const transitions: Steps<Command['op']> = {
+  ...paymentSteps,
+  ...queueSteps,
 
-function mayTake(step: Transaction, buyer: string, quantity: number, perUser: number): boolean {
-  return quantity <= availableIn(step.sale) && step.book.buyer(buyer).units + quantity <= perUser;
-}
-
-function showing(step: Transaction, claims: Claim[], code: Code = 'ok'): Code {
-  step.shown.push(...claims);
-  return code;
-}
-
-const transitions: Transitions = {
   status: () => 'ok',
+
+  find(step, { id, order, buyer }) {
+    const { book } = step;
+    const ids = order === undefined ? [id ?? ''] : book.idsOfOrder(order);
+    const found = [...step.openClaims(buyer ?? '?'), ...ids.flatMap((id) => book.claims.get(id) ?? [])];
+    if (found.length > 0) step.extras.found = found;
+    return 'ok';
+  },
 
   open(step, { stock }) {
     const { sale } = step;
-    if (sale.seq === 0 || (!sale.pinned && !sale.archived && sale.stock !== stock)) step.changeTerms({ stock });
+    if (sale.seq === 0) step.changeTerms('opened', { stock });
+    else if (!sale.pinned && !sale.archived && sale.stock !== stock) step.changeTerms('restocked', { stock });
     return 'ok';
   },
 
   claim(step, input) {
-    const { id, quantity, within } = input;
+    const { id, buyer, within, queue } = input;
     const { sale, now, book } = step;
     const known = book.claims.get(id);
-    if (known) return showing(step, [known], known.state === 'held' ? 'ok' : 'hold_expired');
-    if (now >= (input.ends_at ?? Infinity)) return 'ended';
-    if (now < (input.starts_at ?? -Infinity)) return 'not_started';
-    if (sale.paused) return 'paused';
-    const { units, lapses, open } = book.buyer(input.buyer);
-    if (units + quantity > input.per_user || lapses >= input.max_lapses || open.size >= MOST_OPEN_PER_BUYER) {
-      return 'limit_reached';
-    }
-    if (quantity > availableIn(sale)) return quantity <= unsoldIn(sale) ? 'all_held' : 'sold_out';
+    if (known) return step.show([known], counterOf(known.state) === 'held' ? 'ok' : 'hold_expired');
+    const earlier = step.openClaims(buyer);
+    const refused =
+      closedTo(step, input) ??
+      (earlier.length >= MOST_OPEN_PER_BUYER ? 'limit_reached' : shortOf(step, buyer, input.quantity, input.per_user));
+    if (refused) return refused;
+    if (queue && sale.queued >= queue.backlog) return 'overloaded';
 
-    if (!sale.pinned) step.changeTerms({ pinned: true });
-    for (const lapsed of step.openClaims(input.buyer)) {
-      if (lapsed.state === 'expired') step.change(lapsed, { state: 'released' });
+    const claim = { ...newClaim(step, input), unnamed: input.unnamed };
+    for (const lapsed of earlier) {
+      if (lapsed.state === 'expired' && !lapsed.unnamed) step.change('superseded', lapsed, { state: 'released' });
     }
-    const times = { claimed_at: now, expires_at: now + input.hold };
-    const attempt = within === undefined ? {} : { attempt: id, deadline: now + within };
-    step.change({ id, buyer: input.buyer, quantity, state: 'held', ...times, rev: 0 }, attempt);
+    if (queue) {
+      const { max_tries, idempotent, request } = queue;
+      const place = request === undefined ? undefined : sale.enqueued + 1;
+      step.change('queued', claim, { state: 'queued', place, tries: 0, max_tries, idempotent });
+      if (request !== undefined) book.requests.set(id, request);
+    } else {
+      step.change('claimed', claim, within === undefined ? {} : { attempt: id, deadline: now + within });
+    }
     return 'ok';
   },
 
   renew(step, { id, hold }) {
     const claim = step.book.claims.get(id);
-    if (claim?.state === 'held' && claim.rev === 1) step.change(claim, { expires_at: step.now + hold });
+    if (claim?.state === 'held' && claim.rev === 1) step.change('renewed', claim, { expires_at: step.now + hold });
     return 'ok';
   },
 
-  pay(step, { buyer, attempt, within, per_user }) {
-    const claims = step.openClaims(buyer);
-    const underWay = claims.filter((claim) => claim.state === 'held' && claim.attempt);
-    if (underWay.length > 0) return underWay[0]?.attempt === attempt ? showing(step, underWay) : 'busy';
-    const payable = claims.filter((claim) => claim.state !== 'in_doubt');
-    if (payable.length === 0) return 'no_claim';
-    const lapsed = payable.reduce((sum, claim) => sum + (claim.state === 'expired' ? claim.quantity : 0), 0);
-    if (lapsed > 0 && !mayTake(step, buyer, lapsed, per_user)) return 'hold_expired';
-    for (const claim of payable) step.change(claim, { state: 'held', attempt, deadline: step.now + within });
+  move(step, { buyer, to, per_user }) {
+    for (const claim of buyer === to ? [] : step.openClaims(buyer)) {
+      const paying = claim.state !== 'queued' && (claim.attempt ?? claim.id) !== claim.id;
+      const fits = !isTaken(claim.state) || step.book.buyer(to).units + claim.quantity <= per_user;
+      if (fits && !paying) step.change('moved', claim, { buyer: to });
+    }
     return 'ok';
   },
 
-  unpay(step, { buyer, attempt }) {
-    for (const claim of step.openClaims(buyer)) {
-      if (claim.attempt === attempt) step.change(claim, { state: 'held', ...NO_ATTEMPT });
+  ordered(step, { id, attempt, per_user, hold, order, checked_out }) {
+    const claim = step.book.claims.get(id);
+    if (!claim?.quantity) return 'not_found';
+    step.keepsAnswer = true;
+    const facts: Partial<Claim> = {
+      order: claim.order ?? order,
+      ...(order !== undefined && { unnamed: undefined }),
+      ...(checked_out && { checked_out }),
+    };
+    const news = facts.order !== claim.order;
+    if (hold === undefined && claim.state !== 'sold') return sell(step, claim, per_user, facts);
+
+    const waiting = (claim.state === 'held' || claim.state === 'in_doubt') && claim.attempt === attempt;
+    if (claim.state === 'queued' || (waiting && (attempt || news))) {
+      step.change('ordered', claim, { ...facts, state: 'held', expires_at: step.now + (hold ?? 0), ...NO_ATTEMPT });
+    } else if (news) {
+      step.change('ordered', claim, facts);
     }
     return 'ok';
   },
 
   doubt(step, { id, attempt }) {
     const claim = step.book.claims.get(id);
-    if (claim?.state === 'held' && claim.attempt === attempt) step.change(claim, { state: 'in_doubt' });
+    if (claim?.state === 'held' && claim.attempt === attempt) step.change('in_doubt', claim, { state: 'in_doubt' });
     return 'ok';
   },
 
   confirm(step, { id, per_user }) {
     const claim = step.book.claims.get(id);
-    if (!claim?.quantity) return 'not_found';
-    const { state } = claim;
-    if (state === 'sold') return showing(step, [claim]);
-    if (state === 'refund_due' || state === 'refunded') return showing(step, [claim], state);
-    if (!isTaken(state) && !mayTake(step, claim.buyer, claim.quantity, per_user)) {
-      step.change(claim, { state: 'refund_due' });
-      return 'refund_due';
-    }
-    step.change(claim, { state: 'sold', lapsed: undefined, ...NO_ATTEMPT });
-    return 'ok';
+    return claim?.quantity ? sell(step, claim, per_user) : 'not_found';
   },
 
   undo(step, { id }) {
     const { now } = step;
     const claim = step.book.claims.get(id);
     if (!claim) {
-      step.change({ id, buyer: '', quantity: 0, state: 'released', claimed_at: now, expires_at: now, rev: 0 }, {});
-    } else if (['held', 'in_doubt', 'expired'].includes(claim.state) && (claim.attempt ?? id) === id) {
-      step.change(claim, { state: 'released', lapsed: undefined, ...NO_ATTEMPT });
+      const empty: Claim = { id, buyer: '', quantity: 0, state: 'released', claimed_at: now, expires_at: now, rev: 0 };
+      step.change('released', empty, {});
+    } else if (isOpen(claim.state) && !claim.tries && (claim.attempt ?? id) === id) {
+      step.change('released', claim, { state: 'released', lapsed: undefined, ...NO_ATTEMPT });
     }
     return 'ok';
   },
@@ -108,34 +121,38 @@ const transitions: Transitions = {
   release(step, { id, refund }) {
     const claim = step.book.claims.get(id);
     if (!claim?.quantity) return 'not_found';
-    const { state } = claim;
-    if (state === 'sold' && !refund) return showing(step, [claim], 'already_sold');
-    if (state === 'released' || state === 'refunded' || (state === 'refund_due' && !refund))
-      return showing(step, [claim]);
-    step.change(claim, { state: state === 'sold' || state === 'refund_due' ? 'refunded' : 'released', ...NO_ATTEMPT });
+    const paid = claim.state === 'sold' || claim.state === 'refund_due';
+    if (claim.state === 'sold' && !refund) return step.show([claim], 'already_sold');
+    if (!isOpen(claim.state) && !(paid && refund)) return step.show([claim]);
+    const state = paid ? 'refunded' : 'released';
+    step.change(state, claim, { state, ...NO_ATTEMPT });
     return 'ok';
   },
 
   pause(step, { paused }) {
-    if (paused !== (step.sale.paused === true)) step.changeTerms({ paused: paused || undefined });
+    if (paused !== (step.sale.paused === true))
+      step.changeTerms(paused ? 'paused' : 'resumed', { paused: paused || undefined });
     return 'ok';
   },
 
   restock(step, { stock }) {
-    if (stock !== step.sale.stock || !step.sale.pinned) step.changeTerms({ stock, pinned: true });
+    if (stock !== step.sale.stock || !step.sale.pinned) step.changeTerms('restocked', { stock, pinned: true });
     return 'ok';
   },
 
-  archive(step) {
-    if (step.sale.held + step.sale.in_doubt > 0) return 'claims_open';
-    if (!step.sale.archived) step.changeTerms({ archived: 'sealed' });
+  archive(step, { force }) {
+    const { held, in_doubt, archived, seq, read_to = seq, events_dropped = 0 } = step.sale;
+    if (held + in_doubt > 0) return 'claims_open';
+    if (archived) return 'ok';
+    if (read_to < seq && !force) return 'events_unread';
+    step.changeTerms('archived', { archived: 'sealed', events_dropped: events_dropped + seq - read_to || undefined });
     return 'ok';
   },
 
   purge(step) {
     const { archived, sold, unlisted } = step.sale;
     if (!archived) return 'not_archived';
-    if (archived === 'sealed') step.changeTerms({ archived: 'purged', unlisted: unlisted + sold, sold: 0 });
+    if (archived === 'sealed') step.changeTerms('purged', { archived: 'purged', unlisted: unlisted + sold, sold: 0 });
     return 'ok';
   },
 };

@@ -1,7 +1,23 @@
-import { type Claim, type Page, type PageQuery, type Snapshot, type Status, StockError } from '../model.js';
+import { type Claim, type Event, type Page, type PageQuery, type Snapshot, type Status, StockError } from '../model.js';
 import { recordOf, type Scripts } from './scripts.js';
 
 const BATCH = 1000;
+
+export function eventOf(id: string, fields: string[]): Event {
+  const { type = '', at, claim, stock } = recordOf(fields);
+  return { id, type, at: Number(at), ...(claim ? { claim: JSON.parse(claim) } : { stock: Number(stock) }) };
+}
+
+/** The sealed requests that are in the queue, by claim. */
+export async function readQueue(scripts: Scripts, sale: string): Promise<Record<string, string>> {
+  const requests: Record<string, string> = {};
+  for (let from = '-'; ; ) {
+    const entries = await scripts.redis.xrange(scripts.key(sale, 'queue'), from, '+', 'COUNT', BATCH);
+    for (const [, [, id = '', , request = '']] of entries) requests[id] = request;
+    if (entries.length < BATCH) return requests;
+    from = `(${entries.at(-1)?.[0]}`;
+  }
+}
 
 export async function readPage(scripts: Scripts, sale: string, { state, after, limit }: PageQuery): Promise<Page> {
   const first = state ? `${state}:` : '';

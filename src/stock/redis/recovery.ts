@@ -1,16 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CALL_TIME, POLL } from '../link.js';
-import { type Status, StockError, type Terms, termsOf } from '../model.js';
+import { type Claim, type Status, StockError, type Terms, termsOf } from '../model.js';
 import { Evidence } from './evidence.js';
-import { readSnapshot } from './reading.js';
+import { readQueue, readSnapshot } from './reading.js';
 import { collectReports } from './reports.js';
 import type { Scripts } from './scripts.js';
 import { Witness } from './witness.js';
 
 /** Every gateway that can reach Redis has polled within this time, even without pub/sub. */
 const ROUND = POLL + 500;
-const RESTORE_BATCH = 500;
+const RESTORE_BATCH = 200;
+
+/** A queued order goes back into the queue only if it is certain what has become of it, or safe to send it again. */
+function requeued(claim: Claim, evidence: Evidence): Claim {
+  if (claim.state !== 'queued' || evidence.missing.length === 0) return claim;
+  if (claim.idempotent) return { ...claim, reached: true };
+  return { ...claim, state: 'in_doubt', failure: 'lost', reached: true, rev: claim.rev + 1 };
+}
 
 /** Rebuilds one sale on Redis. Each step leaves it frozen and loses no evidence, so any of them may fail or be repeated. */
 export class Recovery {
@@ -28,7 +35,7 @@ export class Recovery {
 
   /** Whether the sale is open, knows all that our journals know, and is frozen by no gateway within a round of polls. */
   async isSound(): Promise<boolean> {
-    const witnesses = await Promise.all(this.#journals.map((folder) => Witness.recall(folder, undefined)));
+    const witnesses = await Promise.all(this.#journals.map((folder) => Witness.recall(folder)));
     const ask = () => this.#scripts.run(this.#sale, { op: 'status', seen: witnesses.flatMap(({ seen }) => seen) });
     return (await ask()).code === 'ok' && (await sleep(ROUND).then(ask)).code === 'ok';
   }
@@ -46,7 +53,8 @@ export class Recovery {
 
     const evidence = new Evidence();
     const { claims } = await readSnapshot(scripts, sale, async () => status);
-    evidence.add({ mark: status, terms: status.seq > 0 ? termsOf(status) : undefined, gateways, claims });
+    const requests = await readQueue(scripts, sale);
+    evidence.add({ mark: status, terms: status.seq > 0 ? termsOf(status) : undefined, gateways, claims, requests });
     for (const folder of this.#journals) await evidence.addJournal(folder, sale);
     do {
       await sleep(100);
@@ -58,13 +66,19 @@ export class Recovery {
   /** Writes the evidence as the ledger. `stock` serves if it has no terms; `sold` is the shop's own count. */
   async reopen(evidence: Evidence, stock: number, sold: number | undefined): Promise<Status> {
     const known: Terms = evidence.terms ?? { terms_seq: 0, stock, unlisted: 0 };
-    const claims = known.archived === 'purged' ? [] : [...evidence.claims.values()];
+    const claims =
+      known.archived === 'purged' ? [] : [...evidence.claims.values()].map((claim) => requeued(claim, evidence));
     const listed = claims.reduce((sum, claim) => sum + (claim.state === 'sold' ? claim.quantity : 0), 0);
     const unlisted = sold === undefined ? known.unlisted : Math.max(0, sold - listed);
     const terms = { ...known, unlisted, pinned: known.pinned || claims.length + unlisted > 0 || undefined };
 
+    const places = claims.reduce((last, { place = 0 }) => Math.max(last, place), 0);
     for (let from = 0; from === 0 || from < claims.length; from += RESTORE_BATCH) {
-      await this.#run('restore', { first: from === 0, claims: claims.slice(from, from + RESTORE_BATCH) });
+      const batch = claims.slice(from, from + RESTORE_BATCH);
+      // An order whose request is gone has mostly run out of time, which the store will find again. If not, its tries fail.
+      const queued = batch.filter(({ state, place }) => state === 'queued' && place);
+      const requests = Object.fromEntries(queued.map(({ id }) => [id, evidence.requests[id] ?? '']));
+      await this.#run('restore', { first: from === 0, places, claims: batch, requests });
     }
     const { generation, seq } = evidence.latest;
     const status = await this.#run('reopen', { terms, gateways: evidence.gateways, after: { generation, seq } });

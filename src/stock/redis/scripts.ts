@@ -1,27 +1,40 @@
 import { randomInt } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import type { RedisConfig } from '../../config/config.js';
-import type { Claim, Code, Mark, Result, Status } from '../model.js';
+import type { Result } from '../commands.js';
+import type { Claim, Mark } from '../model.js';
 import { type Connection, databaseOf } from './connect.js';
 
 const FOLDER = new URL('./lua/', import.meta.url);
-const PRELUDE = 'ledger.lua';
+const PRELUDE = ['sale', 'events', 'claims', 'rules', 'steps'];
 
 /** When Redis is out of memory these are refused before they start. The rest must still be able to settle. */
-const TAKE_UNITS = new Set(['claim', 'pay']);
+const TAKE_UNITS = new Set(['claim', 'pay', 'cart']);
 
-const SCRIPT_KEYS = ['sale', 'claims', 'buyers', 'due', 'index', 'events', 'gateways'] as const;
+const SCRIPT_KEYS = [
+  'sale',
+  'claims',
+  'buyers',
+  'due',
+  'index',
+  'events',
+  'gateways',
+  'orders',
+  'queue',
+  'turns',
+  'feeder',
+] as const;
 
-export type KeyName = (typeof SCRIPT_KEYS)[number] | 'reports' | 'fence';
+export type KeyName = (typeof SCRIPT_KEYS)[number] | 'reports' | 'fence' | `answer:${string}`;
 
 export interface ScriptResult extends Result {
   /** Given when the caller's `terms_seq` is out of date. */
   gateways: Record<string, string> | undefined;
+  /** A stream's entry. */
+  event?: [id: string, fields: string[]];
 }
 
-interface RawResult {
-  code: Code;
-  status: Status;
+interface RawResult extends Omit<ScriptResult, 'claims' | 'gateways'> {
   claims?: Claim[];
   gateways?: string[];
 }
@@ -43,11 +56,11 @@ export class Scripts {
     this.redis = redis;
     this.#config = config;
     const read = (name: string) => readFileSync(new URL(name, FOLDER), 'utf8');
-    const prelude = read(PRELUDE);
-    for (const name of readdirSync(FOLDER).filter((name) => name !== PRELUDE)) {
+    const prelude = PRELUDE.map((name) => read(`prelude/${name}.lua`)).join('\n');
+    for (const name of readdirSync(FOLDER).filter((name) => name.endsWith('.lua'))) {
       const op = name.replace('.lua', '');
       const lua = `#!lua${TAKE_UNITS.has(op) ? '' : ' flags=allow-oom'}\n${prelude}\n${read(name)}`;
-      redis.defineCommand(`sluice_${op}`, { lua, numberOfKeys: SCRIPT_KEYS.length });
+      redis.defineCommand(`sluice_${op}`, { lua, numberOfKeys: SCRIPT_KEYS.length + 1 });
     }
   }
 
@@ -64,9 +77,8 @@ export class Scripts {
   async run(sale: string, input: ScriptInput): Promise<ScriptResult> {
     const script = (this.redis as unknown as Defined)[`sluice_${input.op}`] as Defined[string];
     const json = JSON.stringify({ seen: [], nonce: `${randomInt(1, 2 ** 47)}`, channel: this.channel(sale), ...input });
-    const raw: RawResult = JSON.parse(
-      await script.call(this.redis, ...SCRIPT_KEYS.map((name) => this.key(sale, name)), json),
-    );
+    const keys = [...SCRIPT_KEYS, `answer:${input.id ?? ''}` as const].map((name) => this.key(sale, name));
+    const raw: RawResult = JSON.parse(await script.call(this.redis, ...keys, json));
     return { ...raw, claims: raw.claims ?? [], gateways: raw.gateways && recordOf(raw.gateways) };
   }
 }

@@ -1,13 +1,14 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RedisConfig } from '../../config/config.js';
+import type { EventsConfig, RedisConfig } from '../../config/config.js';
 import type { Clock, Log } from '../../sdk/index.js';
-import { Journal } from '../journal.js';
+
+import type { Command, Result } from '../commands.js';
 import {
-  type Command,
+  type Event,
+  type FeedQuery,
   type Page,
   type PageQuery,
-  type Result,
   type Snapshot,
   type Status,
   StockError,
@@ -16,7 +17,7 @@ import {
 import { journalFolder } from '../state-dir.js';
 import { type Connection, connect } from './connect.js';
 import { vet } from './preflight.js';
-import { readPage, readSnapshot } from './reading.js';
+import { eventOf, readPage, readSnapshot } from './reading.js';
 import { Replication } from './replication.js';
 import { sendReport } from './reports.js';
 import { Scripts } from './scripts.js';
@@ -26,8 +27,8 @@ import { Witness } from './witness.js';
 /** How long a start waits for Redis before going on without it. */
 const FIRST_CONNECT = 2000;
 
-/** Losing one of these in a failover could sell a unit twice. */
-const NEED_REPLICAS = new Set(['claim', 'pay', 'confirm']);
+/** Losing one of these in a failover could sell a unit or send an order twice. */
+const NEED_REPLICAS = new Set(['claim', 'pay', 'cart', 'take', 'ordered', 'confirm']);
 
 const WRONG_CREDENTIALS = /^(?:WRONGPASS|NOAUTH)/;
 
@@ -39,6 +40,7 @@ export interface RedisStoreOptions {
   gateway?: { name: string; address: string };
   /** One worker speaks for the whole gateway. */
   lead?: boolean;
+  events?: EventsConfig;
   /** Replaces Redis's own clock, for tests. */
   clock?: Clock;
 }
@@ -85,7 +87,7 @@ export class RedisStore implements Store {
   }
 
   async apply(sale: string, command: Command): Promise<Result> {
-    const { gateway, clock } = this.#options;
+    const { gateway, clock, events } = this.#options;
     const [witness] = await Promise.all([this.#witness(sale), this.#usable()]);
     const { seen, termsSeq } = witness;
     const extras = {
@@ -93,13 +95,22 @@ export class RedisStore implements Store {
       terms_seq: termsSeq,
       now: clock?.now(),
       gateway: command.op === 'open' ? gateway : undefined,
+      consumer: command.op === 'take' ? gateway?.name : undefined,
+      events: events && { keep: events.keep, max: events.max },
     };
-    const result = await this.scripts.run(sale, { ...command, ...extras });
-    const { code, status, claims } = result;
+    const reply = await this.scripts.run(sale, { ...command, ...extras });
+    const { gateways: _, ...result } = reply;
+    const { code, status } = result;
     this.#answerInquiry(sale, status.inquiry);
     const replicated = code === 'ok' && NEED_REPLICAS.has(command.op) && this.#replication(sale)?.secure(status);
-    await Promise.all([witness.record(command.op, seen, result), replicated]);
-    return { code, status, claims };
+    await Promise.all([witness.record(command, seen, reply), replicated]);
+    return result;
+  }
+
+  async feed(sale: string, query: FeedQuery): Promise<Event | undefined> {
+    await this.#usable();
+    const [id, fields] = (await this.scripts.run(sale, { op: 'feed', ...query })).event ?? [];
+    return id && fields ? eventOf(id, fields) : undefined;
   }
 
   page(sale: string, query: PageQuery): Promise<Page> {
@@ -152,9 +163,9 @@ export class RedisStore implements Store {
   #witness(sale: string): Promise<Witness> {
     let witness = this.#witnesses.get(sale);
     if (!witness) {
-      const { stateDir, gateway } = this.#options;
+      const { stateDir, gateway, lead } = this.#options;
       const folder = journalFolder(stateDir, sale);
-      witness = Witness.recall(folder, gateway && new Journal(folder, { sale, gateway: gateway.name, store: 'redis' }));
+      witness = Witness.recall(folder, gateway && { sale, gateway: gateway.name, store: 'redis' }, lead);
       this.#witnesses.set(sale, witness);
     }
     return witness;

@@ -1,26 +1,27 @@
-import { type Entry, type Journal, journalFiles, readJournal } from '../journal.js';
-import { type Mark, markOf, type Status, termsOf } from '../model.js';
+import type { Command } from '../commands.js';
+import { type Entry, type Header, Journal, journalFiles, readJournal } from '../journal.js';
+import { compareMarks, type Mark, markOf, type Status, termsOf } from '../model.js';
+import { readSpool, Spool } from '../spool.js';
 import type { ScriptResult } from './scripts.js';
 
 /** Steps that only give units back. If one is missing from the journal, a recovery errs on the safe side. */
-const MAY_GO_UNRECORDED = new Set(['undo', 'unpay', 'doubt', 'renew', 'status']);
+const MAY_GO_UNRECORDED = new Set(['undo', 'unpay', 'untake', 'unordered', 'doubt', 'renew', 'status']);
 
 const MOST_MARKS = 256;
-
-export const compareMarks = (a: Mark, b: Mark): number => a.generation - b.generation || a.seq - b.seq;
 
 /** What one worker has seen of one sale on Redis: it shows up a store that has forgotten, and can rebuild it. */
 export class Witness {
   /** The terms that are in the journal. */
   termsSeq = -1;
   readonly #journal: Journal | undefined;
+  readonly #spool: Spool | undefined;
   /** Each reply proves that the store knew these, and replaces them with its own latest event. */
   #marks: Mark[];
   /** The latest event heard of by pub/sub. It proves nothing about earlier ones, so it stands beside them. */
   #heard: Mark | undefined;
 
-  /** Without a journal it only checks, as commands do. */
-  static async recall(folder: string, journal: Journal | undefined): Promise<Witness> {
+  /** Without a header to write under, it only checks, as commands do. One worker inherits the spool of earlier runs. */
+  static async recall(folder: string, header?: Header, inherits = false): Promise<Witness> {
     const marks: Mark[] = [];
     for (const file of journalFiles(folder)) {
       let last: Mark | undefined;
@@ -29,10 +30,12 @@ export class Witness {
       });
       if (last) marks.push(last);
     }
-    return new Witness(marks.sort(compareMarks).slice(-MOST_MARKS), journal);
+    const spool = header && new Spool(folder, header, inherits ? await readSpool(folder, () => {}) : []);
+    return new Witness(marks.sort(compareMarks).slice(-MOST_MARKS), header && new Journal(folder, header), spool);
   }
 
-  private constructor(marks: Mark[], journal: Journal | undefined) {
+  private constructor(marks: Mark[], journal: Journal | undefined, spool: Spool | undefined) {
+    this.#spool = spool;
     this.#marks = marks;
     this.#journal = journal;
   }
@@ -50,8 +53,14 @@ export class Witness {
   }
 
   /** Takes in the reply to a call that carried `seen`. It is in the journal by the time this resolves. */
-  async record(op: string, seen: readonly Mark[], { status, claims, gateways }: ScriptResult): Promise<void> {
+  async record(
+    command: Command,
+    seen: readonly Mark[],
+    { code, status, claims, gateways }: ScriptResult,
+  ): Promise<void> {
     if (status.frozen || status.seq === 0) return;
+    const { op } = command;
+    this.#spool?.prune(status);
     const mark = markOf(status);
     if (this.#marks.every((known) => compareMarks(known, mark) <= 0)) this.#marks = [mark];
     if (this.#heard && seen.includes(this.#heard)) this.#heard = undefined;
@@ -67,13 +76,15 @@ export class Witness {
       }
       this.#journal.append(entry);
       this.termsSeq = status.terms_seq;
-      await this.#journal.sync();
+      const request = op === 'claim' && code === 'ok' && command.queue?.request;
+      const spooled = request && this.#spool?.add(command.id, request, status);
+      await Promise.all([this.#journal.sync(), spooled]);
     } catch (error) {
       if (!MAY_GO_UNRECORDED.has(op)) throw error;
     }
   }
 
   async close(): Promise<void> {
-    await this.#journal?.close();
+    await Promise.all([this.#journal?.close(), this.#spool?.close()]);
   }
 }

@@ -1,10 +1,13 @@
 -- Seals a sale that has no open claims. Nothing changes it afterwards, so it can be copied out whole.
--- Input    none
--- Results  ok, claims_open
+-- Input    force (although some events are unread)
+-- Results  ok, claims_open, events_unread
 
 return transition(function()
   if sale.held + sale.in_doubt > 0 then return 'claims_open' end
   if not sale.archived then
+    local read = read_to()
+    if read and read < sale.seq and not input.force then return 'events_unread' end
+    count_dropped(sale.seq, read)
     sale.archived = 'sealed'
     record_terms('archived')
   end

@@ -6,7 +6,7 @@ return recovery(function()
   for name, address in pairs(input.gateways) do redis.call('HSET', GATEWAYS, name, address) end
   for _, term in ipairs({ 'stock', 'unlisted', 'pinned', 'paused', 'archived' }) do sale[term] = input.terms[term] end
   local last = redis.call('XREVRANGE', EVENTS, '+', '-', 'COUNT', 1)[1]
-  sale.seq = math.max(sale.seq, input.after.seq, last and tonumber(last[1]:match('^%d+')) or 0)
+  sale.seq = math.max(sale.seq, input.after.seq, last and seq_of(last[1]) or 0)
   sale.generation = math.max(now, input.after.generation + 1, sale.generation + 1)
   sale.frozen, sale.inquiry = nil, nil
   record_terms('recovered')

@@ -1,15 +1,26 @@
 -- Writes a batch of recovered claims. The first batch clears all that follows from claims, but not the claims
--- themselves, so a recovery that dies half way has destroyed no evidence.
--- Input    inquiry, first, claims
+-- themselves, so a recovery that dies half way has destroyed nothing that the journals lack.
+-- Input    inquiry, first, places (the last that was given out), claims, requests (of the queued ones, by id)
 -- Results  ok, overtaken
 
 return recovery(function()
   if input.first then
-    redis.call('UNLINK', BUYERS, DUE, INDEX)
-    sale.held, sale.in_doubt, sale.sold, changed = 0, 0, 0, true
+    redis.call('UNLINK', BUYERS, DUE, INDEX, ORDERS, QUEUE, TURNS)
+    sale.held, sale.in_doubt, sale.sold, sale.queued, changed = 0, 0, 0, 0, true
+    sale.enqueued, sale.dequeued = input.places, input.places
   end
   for _, claim in ipairs(input.claims) do
-    if not redis.call('ZSCORE', INDEX, claim.state .. ':' .. claim.id) then put(nil, claim) end
+    if not redis.call('ZSCORE', INDEX, claim.state .. ':' .. claim.id) then
+      if claim.state == 'queued' and claim.place then
+        -- Two histories may each have given out the same place.
+        claim.place = sale.enqueued + 1
+        enqueue(claim.id, claim.place, input.requests[claim.id])
+        redis.call('XREADGROUP', 'GROUP', 'gateways', 'recovery', 'STREAMS', QUEUE, '>')
+        sale.dequeued = claim.place
+        put_in_queue(with(claim, { retry_at = claim.retry_at or claim.claimed_at }))
+      end
+      put(nil, claim)
+    end
   end
   return 'ok'
 end)

@@ -8,7 +8,7 @@ return transition(function()
   if not claim then
     local empty = { id = input.id, buyer = '', quantity = 0, claimed_at = now, expires_at = now, rev = 0 }
     change('released', empty, { state = 'released' })
-  elseif OPEN[claim.state] and (claim.attempt or input.id) == input.id then
+  elseif OPEN[claim.state] and (claim.tries or 0) == 0 and (claim.attempt or input.id) == input.id then
     change('released', claim, { state = 'released', lapsed = NONE, attempt = NONE, deadline = NONE })
   end
   return 'ok'

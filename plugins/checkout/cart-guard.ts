@@ -1,0 +1,134 @@
+import {
+  type Attempt,
+  Catalogue,
+  type Field,
+  followUser,
+  type Headers,
+  type Host,
+  type Inbound,
+  OptionError,
+  type OtherRoute,
+  type Outcome,
+  Refusal,
+  refusal,
+  type Sale,
+  STOCK_REFUSALS,
+  type TicketTerms,
+  takeTickets,
+  type Verdict,
+} from 'sluice-gateway/sdk';
+import { type Cart, CartReader } from './cart.js';
+import { type CartLock, CartLocks } from './locks.js';
+import type { CartOptions } from './options.js';
+
+const BOTH = refusal('ambiguous_request', { detail: 'One request cannot both change the cart and order it.' });
+const BUSY = refusal('rate_limited', { retryAfter: 1, detail: 'Your cart is busy with another request.' });
+const REPEATED = refusal('limit_reached', { detail: 'This cart has already been ordered.' });
+
+/** Makes a buyer's holds match their cart at checkout, and keeps the cart still while it is ordered. */
+export class CartGuard {
+  readonly #host: Host;
+  readonly #sales: readonly Sale[];
+  readonly #reader: CartReader;
+  readonly #locks: CartLocks;
+  readonly #user: Field;
+  readonly #newUser: ReturnType<Host['newUser']>;
+  readonly #editors: OtherRoute[];
+
+  constructor(options: CartOptions, host: Host, sales: readonly Sale[]) {
+    this.#host = host;
+    this.#sales = sales;
+    this.#reader = new CartReader(options, host, new Catalogue(sales));
+    this.#locks = new CartLocks(host);
+    this.#user = host.field('user');
+    this.#newUser = host.newUser();
+    this.#editors = options.changed_by.map((name) => {
+      if (name === host.route) throw new OptionError('expected other routes than this one', 'cart', 'changed_by');
+      const route = host.routeNamed(name);
+      // One step on that route serves all checkouts, or each would wait for the other's lock.
+      const checkouts = host.perConfig(`changes ${name}`, (): OtherRoute[] => {
+        route.append({
+          guards: true,
+          onRequest: (request) => (checkouts.some(({ suits }) => suits(request)) ? BOTH : this.#edit(request)),
+        });
+        return [];
+      });
+      checkouts.push(host.routeNamed(host.route));
+      return route;
+    });
+  }
+
+  async checkOut(request: Inbound, attempt: Omit<Attempt, 'user'>, terms: TicketTerms): Promise<Verdict> {
+    if (this.#editors.some(({ suits }) => suits(request))) return BOTH;
+    const user = this.#user.read(request);
+    // A request that was shed may cost the shop nothing, unless it is a holder's.
+    if (request.shed && !(user && (await this.#holds(user)))) return undefined;
+    const lock = user === undefined ? undefined : await this.#locks.take(user, request);
+    if (lock === 'busy') return BUSY;
+    if (user === undefined || typeof lock !== 'object') {
+      const cart = await this.#reader.read(request);
+      if (cart instanceof Refusal) return cart;
+      if (cart.wanted.length === 0) return undefined;
+      return user === undefined ? STOCK_REFUSALS.no_user : STOCK_REFUSALS.store_unavailable;
+    }
+    let verdict: Verdict;
+    try {
+      const cart = await this.#reader.read(request);
+      verdict = cart instanceof Refusal ? cart : await this.#reserve(request, cart, lock, { ...attempt, user }, terms);
+      return verdict;
+    } finally {
+      if (!verdict || verdict instanceof Refusal) await lock.release();
+    }
+  }
+
+  async #reserve(request: Inbound, cart: Cart, lock: CartLock, attempt: Attempt, terms: TicketTerms): Promise<Verdict> {
+    const { wanted, summary } = cart;
+    if (wanted.length > 0 && lock.wasOrdered(summary)) return REPEATED;
+    await this.#trim(attempt.user, cart, (sale) => !wanted.some((item) => item.sale === sale));
+    if (wanted.length === 0) return request.shed ? undefined : { onEnd: (outcome) => lock.release(outcome) };
+    return takeTickets(request, wanted, ({ sale, quantity }) => sale.checkOut(attempt, quantity), {
+      ...terms,
+      after: ({ result }, outcome) => lock.release(outcome, result === 'failure' ? undefined : summary),
+    });
+  }
+
+  #edit(request: Inbound): Promise<Verdict> | undefined {
+    const user = this.#user.read(request);
+    if (user === undefined) return undefined;
+    return this.#locks.take(user, request).then((lock) => {
+      if (lock === 'busy') return BUSY;
+      // Without the store, no cart with a sale item can be ordered.
+      if (lock === 'unavailable') return undefined;
+      let head: Headers | undefined;
+      return {
+        onHead(_status, headers) {
+          head = headers;
+        },
+        onEnd: (outcome: Outcome) =>
+          this.#afterEdit(request, user, head).finally(() =>
+            lock.release(outcome, outcome.delivery === 'unsent' ? undefined : ''),
+          ),
+      };
+    });
+  }
+
+  /** Holds follow a new session, and a removal frees its units at once. */
+  async #afterEdit(request: Inbound, user: string, head: Headers | undefined): Promise<void> {
+    const following = head && followUser(this.#host.ledger.sales, user, this.#newUser(head));
+    if (following) await following;
+    const mayRemove =
+      head && !following && !this.#reader.needsOrder && request.outgoing.get('sluice-claim') === undefined;
+    if (!mayRemove || !(await this.#holds(user))) return;
+    const cart = await this.#reader.read(request);
+    if (!(cart instanceof Refusal)) await this.#trim(user, cart, () => true);
+  }
+
+  async #holds(user: string): Promise<boolean> {
+    return (await Promise.all(this.#sales.map((sale) => sale.holds(user)))).includes(true);
+  }
+
+  #trim(user: string, { wanted }: Cart, applies: (sale: Sale) => boolean): Promise<unknown> {
+    const inCart = (sale: Sale) => wanted.find((item) => item.sale === sale)?.quantity ?? 0;
+    return Promise.all(this.#sales.filter(applies).map((sale) => sale.trim(user, inCart(sale))));
+  }
+}

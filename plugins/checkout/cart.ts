@@ -1,0 +1,113 @@
+import {
+  askForReadable,
+  type Catalogue,
+  type Host,
+  type Inbound,
+  jsonAt,
+  parseJson,
+  type Refusal,
+  refusal,
+  textOf,
+  type Wanted,
+} from 'sluice-gateway/sdk';
+import type { CartOptions } from './options.js';
+
+const UNREADABLE = refusal('upstream_failed', { detail: 'Your cart could not be checked. Nothing was ordered.' });
+
+/** These belong to the buyer's own request, or would let the buyer have an old cart read. */
+const NOT_FOR_READING = /^(?:content-|if-|idempotency-key$|sluice-|x[-_](?:http[-_])?method)/;
+
+const QUIET_PERIOD = 10_000;
+
+type Line = [sku: unknown, quantity: unknown];
+
+export interface Cart {
+  /** Only what is on sale. */
+  wanted: Wanted[];
+  /** The same for two carts with the same lines. */
+  summary: string;
+}
+
+/** Reads a buyer's cart from the shop, with that buyer's credentials. */
+export class CartReader {
+  readonly #options: CartOptions;
+  readonly #host: Host;
+  readonly #catalogue: Catalogue;
+  /** Fixed text, and fields in braces. */
+  readonly #target: ((request: Inbound) => string)[];
+  #quietUntil = 0;
+
+  constructor(options: CartOptions, host: Host, catalogue: Catalogue) {
+    this.#options = options;
+    this.#host = host;
+    this.#catalogue = catalogue;
+    this.#target = options.path.split(/\{([^{}]+)\}/).map((part, index) => {
+      if (index % 2 === 0) return () => part;
+      const field = host.places([part]);
+      return (request) => encodeURIComponent((field.read(request) ?? '').toWellFormed());
+    });
+  }
+
+  /** The cart depends on what the order says, and so can be read only for an order. */
+  get needsOrder(): boolean {
+    return /\{(?:body|param|graphql)/.test(this.#options.path);
+  }
+
+  async read(request: Inbound): Promise<Cart | Refusal> {
+    const { json } = this.#options;
+    const { ip, peer, servers } = request;
+    const target = this.#target.map((part) => part(request)).join('');
+    const headers = request.outgoing.filter((name) => !NOT_FOR_READING.test(name));
+    askForReadable(headers);
+    headers.set('Accept', '*/*');
+    headers.set('Cache-Control', 'no-cache');
+    if (json !== undefined) headers.set('Content-Type', 'application/json');
+    const body = json === undefined ? undefined : Buffer.from(JSON.stringify(json));
+    // The server that will get the order, since sessions may be local to it.
+    const server = servers.find(({ healthy }) => healthy) ?? servers[0];
+    const answer = await this.#host.send({ method: body ? 'POST' : 'GET', target, headers, body, ip, peer, server });
+    if (answer.refusal) return answer.refusal;
+    const text = await textOf(answer.body, answer.headers);
+    const cart = text === undefined ? undefined : this.#cartIn(text, answer.status === 200);
+    if (!cart) this.#warn(answer.status);
+    return cart ?? UNREADABLE;
+  }
+
+  #cartIn(text: string, isOk: boolean): Cart | undefined {
+    const lines = isOk ? this.#linesIn(text) : undefined;
+    if (!lines)
+      return this.#options.empty?.test(text) && !this.#hasLines(text) ? { wanted: [], summary: '' } : undefined;
+    const wanted: Wanted[] = [];
+    for (const [sku, quantity] of lines) {
+      if ((typeof sku !== 'string' && typeof sku !== 'number') || sku === '') return undefined;
+      if (this.#catalogue.add(wanted, String(sku), () => String(quantity))) return undefined;
+    }
+    return { wanted, summary: JSON.stringify(lines.map(String).sort()) };
+  }
+
+  /** Undefined unless the answer is plainly a cart. A page without lines could be any page. */
+  #linesIn(text: string): Line[] | undefined {
+    const { pattern, each, items = '', sku = '', quantity = '' } = this.#options;
+    if (pattern) {
+      const lines = [...text.matchAll(pattern)].map(({ groups }): Line => [groups?.sku, groups?.quantity]);
+      return lines.length > 0 && (!each || text.match(each)?.length === lines.length) ? lines : undefined;
+    }
+    const parsed = parseJson(text);
+    const lists = items === '$' ? [parsed] : jsonAt(parsed, items);
+    if (lists.length === 0 || !lists.every((list) => typeof list === 'object' && list !== null)) return undefined;
+    return lists.flatMap((list) =>
+      Object.values(list).map((item): Line => [jsonAt(item, sku)[0], jsonAt(item, quantity)[0]]),
+    );
+  }
+
+  #hasLines(text: string): boolean {
+    return [this.#options.pattern, this.#options.each].some((sign) => sign && text.search(sign) >= 0);
+  }
+
+  #warn(status: number | undefined): void {
+    const { log, route } = this.#host;
+    if (performance.now() < this.#quietUntil) return;
+    this.#quietUntil = performance.now() + QUIET_PERIOD;
+    log.warn({ route, status }, 'the shop answered, but not with a cart as "cart:" describes it');
+  }
+}

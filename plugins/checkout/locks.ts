@@ -1,0 +1,83 @@
+import { hash, randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
+import type { Host, Inbound, Outcome } from 'sluice-gateway/sdk';
+
+const LUA = readFileSync(new URL('lock.lua', import.meta.url), 'utf8');
+
+const PATIENCE = 3000;
+const FIRST_RETRY = 10;
+const NOTE_LIFETIME = 86_400_000;
+const MOST_LOCAL = 200_000;
+/** Added to the time that the shop may take, for the calls to the store. */
+const MARGIN = 10_000;
+
+type Step = (buyer: string, token: string, time: number, note?: string) => Promise<string | null>;
+
+/** For a gateway without Redis. lock.lua has the same rule. */
+function localStep(): Step {
+  const locks = new LRUCache<string, string>({ max: MOST_LOCAL, ttl: MARGIN });
+  const notes = new LRUCache<string, string>({ max: MOST_LOCAL, ttl: NOTE_LIFETIME });
+  return async (buyer, token, time, note) => {
+    if (note !== undefined) notes.set(buyer, note || undefined);
+    if ((locks.get(buyer) ?? token) !== token) return null;
+    locks.set(buyer, time ? token : undefined, { ttl: time });
+    return notes.get(buyer) ?? '';
+  };
+}
+
+export interface CartLock {
+  /** Whether these lines were ordered, and the cart has not been edited since. */
+  wasOrdered(summary: string): boolean;
+  /** `ordered` are the lines that have now been ordered, or '' after an edit. */
+  release(outcome?: Outcome, ordered?: string): Promise<void>;
+}
+
+/** Lets a buyer edit their cart or order it, but never both at once, on any gateway. */
+export class CartLocks {
+  readonly #step: Step;
+
+  constructor(host: Host) {
+    const redis = host.fleet.redis();
+    const script = redis?.script(LUA);
+    this.#step =
+      redis && script
+        ? (buyer, token, time, note) => {
+            const keys = ['lock', 'ordered'].map((name) => redis.key(`cart-${buyer}`, name));
+            return script.run(keys, [
+              token,
+              time,
+              ...(note === undefined ? [] : [note, NOTE_LIFETIME]),
+            ]) as ReturnType<Step>;
+          }
+        : host.keep('carts', localStep);
+  }
+
+  /** Waits a little for the buyer's other requests. The lock lasts for two calls to the shop. */
+  async take(user: string, request: Inbound): Promise<CartLock | 'busy' | 'unavailable'> {
+    const [buyer, token] = [digest(user), randomUUID()];
+    const time = 2 * Math.max(...request.servers.map(({ timeout }) => timeout)) + MARGIN;
+    const step = (time: number, note?: string) => this.#step(buyer, token, time, note).catch(() => undefined);
+    const until = performance.now() + PATIENCE;
+    let note = await step(time);
+    for (let pause = FIRST_RETRY; note === null; pause *= 2) {
+      if (performance.now() >= until || request.abandoned) return 'busy';
+      await sleep(Math.min(pause, until - performance.now()));
+      note = await step(time);
+    }
+    if (note === undefined) {
+      void step(0);
+      return 'unavailable';
+    }
+    return {
+      wasOrdered: (summary) => note === digest(summary),
+      async release(outcome, ordered) {
+        // A request that went unanswered may still be at work in the shop.
+        await step(outcome?.delivery === 'unknown' ? MARGIN : 0, ordered && digest(ordered));
+      },
+    };
+  }
+}
+
+const digest = (text: string) => hash('sha256', `sluice cart ${text}`).slice(0, 32);

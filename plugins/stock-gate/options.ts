@@ -1,0 +1,28 @@
+import { count, duration, fieldName, oneOrMore, rate, rules, signing, z } from 'sluice-gateway/sdk';
+
+const queue = z.strictObject({
+  rate: rate(),
+  concurrency: count(1, 1000).default(8),
+  wait: duration()
+    .refine((wait) => wait <= 30_000, 'expected at most 30s')
+    .optional(),
+  idempotent: z.boolean().default(false),
+  backlog: count(1, 10_000_000).default(100_000),
+  max_tries: count(1, 1000).default(10),
+  max_age: duration().prefault('1h'),
+});
+
+export const schema = z.strictObject({
+  sku: oneOrMore(fieldName()),
+  quantity: oneOrMore(fieldName()).optional(),
+  // No default: a hold that nothing confirms would be sold again.
+  on_success: z.enum(['hold', 'sell']),
+  success: rules().optional(),
+  failure: rules().optional(),
+  guests: z.boolean().default(false),
+  sign: signing(),
+  queue: queue.optional(),
+});
+
+export type Options = z.output<typeof schema>;
+export type QueueOptions = z.output<typeof queue>;

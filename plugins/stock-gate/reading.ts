@@ -1,0 +1,55 @@
+import {
+  Catalogue,
+  type Field,
+  type Host,
+  type Inbound,
+  OptionError,
+  type Refusal,
+  refusal,
+  type Wanted,
+} from 'sluice-gateway/sdk';
+import type { Options } from './options.js';
+
+const NO_SKU = refusal('bad_request', { detail: 'The request names no product.' });
+
+/** Places with one value each are spellings of the same thing. Each list adds items of its own. */
+function group(names: readonly string[], host: Host): { lone: Field; lists: Field[] } {
+  const isList = (name: string) => host.field(name).lists > 0;
+  return {
+    lone: host.places(names.filter((name) => !isList(name))),
+    lists: names.filter(isList).map((name) => host.places([name])),
+  };
+}
+
+/** Reads what a request asks of each sale. Products that are not on sale are none of our business. */
+export function orderReader(options: Options, host: Host): (request: Inbound) => Wanted[] | Refusal {
+  const catalogue = new Catalogue(host.ledger.sales);
+  const skus = group(options.sku, host);
+  const quantities = group(options.quantity ?? [], host);
+  if (quantities.lists.some(({ lists }, index) => lists !== skus.lists[index]?.lists)) {
+    throw new OptionError(
+      'expected a quantity that steps through the same list as "sku", in the same order',
+      'quantity',
+    );
+  }
+
+  return (request) => {
+    const wanted: Wanted[] = [];
+    const loneQuantity = () => quantities.lone.value(request) ?? '1';
+    const lone = skus.lone.value(request);
+    let named = lone !== undefined;
+    let refused = lone === '' ? NO_SKU : lone && catalogue.add(wanted, lone, loneQuantity);
+    for (let index = 0; index < skus.lists.length && !refused; index++) {
+      let own: ReadonlyMap<string, string> | undefined;
+      for (const [place, sku] of (skus.lists[index] as Field).items(request)) {
+        const quantity = () => {
+          own ??= quantities.lists[index]?.items(request);
+          return own?.get(place) ?? loneQuantity();
+        };
+        named = true;
+        refused ||= sku === '' ? NO_SKU : catalogue.add(wanted, sku, quantity);
+      }
+    }
+    return refused || (named ? wanted : NO_SKU);
+  };
+}

@@ -1,0 +1,122 @@
+// Finds the programs that the tests need, or puts them into .cache/. It needs no root and installs nothing elsewhere.
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const CACHE = fileURLToPath(new URL('../.cache', import.meta.url));
+
+/** `debian` and `conda` are packages, and `at` is the program's place in Debian's. `variable` may name another copy. */
+const PROGRAMS = {
+  'redis-server': {
+    variable: 'REDIS_SERVER',
+    others: ['valkey-server'],
+    fits: (version) => Number(/ v=(\d+)/.exec(version)?.[1]) >= 7,
+    debian: ['redis-server', 'redis-tools'],
+    conda: 'redis-server',
+  },
+  nginx: {
+    variable: 'NGINX',
+    others: ['/usr/sbin/nginx'],
+    ask: '-v',
+    debian: ['nginx'],
+    at: 'usr/sbin/nginx',
+    conda: 'nginx',
+  },
+  chromium: {
+    variable: 'CHROMIUM',
+    others: ['chromium-browser', 'google-chrome', '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'],
+    debian: ['chromium', 'chromium-common', 'fonts-dejavu-core'],
+    at: 'usr/lib/chromium/chromium',
+  },
+  prometheus: { variable: 'PROMETHEUS', debian: ['prometheus'], conda: 'prometheus' },
+  promtool: { variable: 'PROMTOOL', debian: ['prometheus'], conda: 'prometheus' },
+};
+
+const run = (command, args, cwd) =>
+  execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', timeout: 240_000 });
+
+function isUsable(command, { ask = '--version', fits = () => true }) {
+  try {
+    return fits(run(command, [ask]));
+  } catch {
+    return false;
+  }
+}
+
+let listsAreFresh = false;
+
+function unpackDebianPackages(home, name, { debian, at = `usr/bin/${name}` }) {
+  const [state, packages] = [join(CACHE, 'apt'), join(home, 'packages')];
+  for (const folder of [join(state, 'partial'), packages, join(home, 'bin')]) mkdirSync(folder, { recursive: true });
+  const apt = (...args) =>
+    run('apt-get', ['-o', `Dir::State::Lists=${state}`, '-o', `Dir::Cache=${packages}`, ...args], packages);
+  if (!listsAreFresh) apt('update');
+  listsAreFresh = true;
+  const plan = apt('install', '--simulate', '--no-install-recommends', ...debian);
+  // Only libraries that the system lacks: a newer libc, say, would not suit its loader.
+  const missing = [...plan.matchAll(/^Inst (\S+) \(/gm)]
+    .map(([, name]) => name)
+    .filter((name) => /^(?:lib|fontconfig)/.test(name));
+  apt('download', ...debian, ...missing);
+  for (const file of readdirSync(packages)) if (file.endsWith('.deb')) run('dpkg', ['-x', file, home], packages);
+  rmSync(packages, { recursive: true });
+
+  const libraries = readdirSync(home, { recursive: true }).filter((path) => /^(?:usr\/)?lib\/.*\.so[.\d]*$/.test(path));
+  const path = [...new Set(libraries.map((library) => dirname(join(home, library))))].join(':');
+  const settings = `LD_LIBRARY_PATH='${path}' XDG_DATA_HOME='${home}/usr/share' FONTCONFIG_PATH='${home}/etc/fonts:/etc/fonts'`;
+  writeFileSync(join(home, 'bin', name), `#!/bin/sh\n${settings} exec '${home}/${at}' "$@"\n`, { mode: 0o755 });
+}
+
+const fromCondaForge =
+  (tool) =>
+  (home, _name, { conda }) => {
+    if (!conda) throw new Error('conda-forge does not have it');
+    run(tool, ['create', '--yes', '--prefix', home, '--override-channels', '--channel', 'conda-forge', conda]);
+  };
+
+const SOURCES = {
+  'apt-get': unpackDebianPackages,
+  micromamba: fromCondaForge('micromamba'),
+  mamba: fromCondaForge('mamba'),
+  conda: fromCondaForge('conda'),
+};
+
+/** The command that starts one of PROGRAMS. */
+export function program(name) {
+  const wanted = PROGRAMS[name];
+  const home = join(CACHE, name);
+  const own = join(home, 'bin', name);
+  const named = process.env[wanted.variable];
+  const candidates = named ? [named] : [name, ...(wanted.others ?? []), own];
+  const found = candidates.find((command) => isUsable(command, wanted));
+  if (found) return found;
+
+  const failures = [];
+  for (const [tool, install] of named ? [] : Object.entries(SOURCES)) {
+    rmSync(home, { recursive: true, force: true });
+    try {
+      console.error(`> getting ${name} with ${tool}`);
+      install(home, name, wanted);
+      if (isUsable(own, wanted)) return own;
+      failures.push(`  ${tool}: its copy does not run, or is too old`);
+    } catch (error) {
+      failures.push(
+        `  ${tool}: ${error.code === 'ENOENT' ? 'not installed' : error.message.trim().split('\n').at(-1)}`,
+      );
+    }
+  }
+  const advice = `Install it (on Debian: apt install ${wanted.debian[0]}), or name a copy in ${wanted.variable}.`;
+  throw new Error(
+    [`The tests need ${name}, and there is none at: ${candidates.join(', ')}`, ...failures, advice].join('\n'),
+  );
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  try {
+    for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PROGRAMS)) program(name);
+  } catch (error) {
+    console.error(error.message);
+    process.exit(1);
+  }
+}

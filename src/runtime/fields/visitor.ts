@@ -1,0 +1,60 @@
+import { randomBytes } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { type Headers, type Keyring, type ReadonlyHeaders, Reply } from '../../sdk/index.js';
+import type { Client } from '../ports.js';
+import type { Request } from '../request.js';
+import { cookieReader } from './cookie.js';
+
+const COOKIE = 'sluice_visitor';
+const LIFETIME = 30 * 86_400;
+const REMEMBERED = 100_000;
+
+/** Gives each browser an id in a signed cookie. */
+export class Visitors {
+  readonly #keyring: Keyring;
+  readonly #cookie = cookieReader(COOKIE);
+  readonly #genuine = new LRUCache<string, true>({ max: REMEMBERED });
+
+  constructor(keyring: Keyring) {
+    this.#keyring = keyring;
+  }
+
+  /** The id that the request brings, or else a new one, which its answer will set. */
+  idOf(request: Request): string {
+    const written = request.newVisitor ?? this.#cookie(request) ?? '';
+    const [id = '', signature = ''] = written.split('.');
+    if (request.newVisitor || this.#genuine.has(written)) return id;
+    if (written.length === id.length + 23 && this.#keyring.verify(id, signature)) {
+      // A copy, since a slice would keep the whole request's text alive.
+      this.#genuine.set(Buffer.from(written).toString(), true);
+      return id;
+    }
+    const fresh = randomBytes(15).toString('base64url');
+    request.newVisitor = `${fresh}.${this.#keyring.sign(fresh)}`;
+    return fresh;
+  }
+}
+
+function withCookie(headers: ReadonlyHeaders, { newVisitor, headers: asked }: Request): Headers {
+  const secure = asked.get('x-forwarded-proto') === 'https' ? '; Secure' : '';
+  const copy = headers.filter((name) => !/^(?:cdn-)?cache-control$/.test(name));
+  copy.append('Set-Cookie', `${COOKIE}=${newVisitor}; Path=/; Max-Age=${LIFETIME}; HttpOnly; SameSite=Lax${secure}`);
+  // A CDN must not hand this id to everyone.
+  copy.append('Cache-Control', 'no-store');
+  return copy;
+}
+
+/** A client whose answer, whichever it is, sets the cookie of a visitor who is new. */
+export function welcoming(client: Client, request: Request): Client {
+  return {
+    send(reply) {
+      const { status, headers, body, outcome } = reply;
+      client.send(request.newVisitor ? new Reply(status, withCookie(headers, request), body, outcome) : reply);
+    },
+    start: (status, headers, length) =>
+      client.start(status, request.newVisitor ? withCookie(headers, request) : headers, length),
+    write: (chunk) => client.write(chunk),
+    end: (last) => client.end(last),
+    abort: () => client.abort(),
+  };
+}

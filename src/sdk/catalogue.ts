@@ -1,0 +1,68 @@
+import { foldSku, type Sale } from './ledger.js';
+import { type Refusal, refusal } from './reply.js';
+
+const WHOLE_NUMBER = /^(?:0|[1-9]\d*)$/;
+
+const QUANTITY = /^[1-9]\d{0,8}$/;
+
+const ODD_SKU = refusal('ambiguous_request', { detail: 'The product is not named in its usual form.' });
+const BAD_QUANTITY = refusal('bad_request', { detail: 'A quantity must be a whole number above zero.' });
+
+/** So many units of one sale. */
+export interface Wanted {
+  readonly sale: Sale;
+  quantity: number;
+}
+
+/** Finds the sale that a SKU belongs to. */
+export class Catalogue {
+  /** Each SKU's sales, in the order in which they run. */
+  readonly #bySku = new Map<string, Sale[]>();
+  readonly #numbers = new Set<number>();
+
+  constructor(sales: readonly Sale[]) {
+    for (const sale of sales) {
+      for (const sku of sale.skus) {
+        this.#bySku.set(sku, [...(this.#bySku.get(sku) ?? []), sale]);
+        if (WHOLE_NUMBER.test(sku)) this.#numbers.add(Number(sku));
+      }
+    }
+  }
+
+  /** Adds a line of an order to `wanted`, unless its product is not on sale, in which case `quantity` is not called. */
+  add(wanted: Wanted[], sku: string, quantity: () => string): Refusal | undefined {
+    const sale = this.#find(sku);
+    if (sale === 'ambiguous') return ODD_SKU;
+    if (!sale) return undefined;
+    const written = quantity();
+    if (!QUANTITY.test(written)) return BAD_QUANTITY;
+    // In one order everywhere, so that two buyers of the same pair cannot each get half and both fail.
+    const place = wanted.findLastIndex((other) => other.sale.name <= sale.name);
+    const known = wanted[place];
+    if (known?.sale === sale) known.quantity += Number(written);
+    else wanted.splice(place + 1, 0, { sale, quantity: Number(written) });
+    return undefined;
+  }
+
+  /** The sale that is running; failing that the next, or else the last. */
+  #find(written: string): Sale | 'ambiguous' | undefined {
+    const sku = foldSku(written);
+    const sales = this.#bySku.get(sku);
+    if (!sales) return this.#mayBeReadAsOurs(sku) ? 'ambiguous' : undefined;
+    if (sales.length === 1) return sales[0];
+    return sales.find((sale) => sale.now() < (sale.endsAt ?? Infinity)) ?? sales.at(-1);
+  }
+
+  /** A shop with numeric ids may take `042`, `42.0`, `4.2e1`, `-42` or `42abc` for 42, and a collation `phóne` for `phone`. */
+  #mayBeReadAsOurs(sku: string): boolean {
+    if (WHOLE_NUMBER.test(sku)) return false;
+    const plain = sku.normalize('NFKD').replace(/[\p{M}\p{C}]/gu, '');
+    const numbers = [
+      Number.parseInt(plain, 10),
+      Number.parseFloat(plain),
+      Number(plain.replaceAll('_', '') || Number.NaN),
+      plain === 'true' ? 1 : Number.NaN,
+    ];
+    return this.#bySku.has(foldSku(plain)) || numbers.some((number) => this.#numbers.has(Math.abs(Math.trunc(number))));
+  }
+}

@@ -1,0 +1,51 @@
+import type { Attempt, ClaimState, Ruling } from './ledger.js';
+import type { Refusal } from './reply.js';
+
+/** One sale's orders that wait for the shop. Requests and answers are opaque here: seal them first. */
+export interface OrderQueue {
+  /** From this worker's view, like `readySince` and `ahead`. */
+  readonly depth: number;
+  /** When the oldest order came, if any order is due for a turn. */
+  readonly readySince: number | undefined;
+  /** How many orders get their first turn before this place does; below zero once it has had its own. */
+  ahead(place: number): number;
+  /** Takes units and queues the order, in one step. */
+  join(entry: QueueEntry): Promise<Queued | Refusal>;
+  /** Hands out up to `count` orders. Whoever takes a parcel must settle it, or it falls into doubt. */
+  take(count: number, timeout: number): Promise<Parcel[]>;
+  /** Takes a claim that rides with another sale's order. Failing that, says how it stands, if that can be told. */
+  takeRider(id: string, timeout: number): Promise<Parcel | ClaimState | undefined>;
+  look(id: string): Promise<Progress | Refusal>;
+}
+
+export interface QueueEntry extends Pick<Attempt, 'user' | 'named'> {
+  readonly quantity: number;
+  readonly backlog: number;
+  readonly maxTries: number;
+  readonly maxAge: number;
+  readonly idempotent: boolean;
+  /** Left out, the claim gets no turn of its own, and rides with another sale's order. */
+  request?(id: string): string;
+}
+
+export interface Queued {
+  readonly id: string;
+  readonly place: number;
+  /** Gives the units back, unless delivery has begun. */
+  cancel(): Promise<void>;
+}
+
+export interface Parcel {
+  readonly id: string;
+  readonly tries: number;
+  readonly request: string;
+  /** The request may have reached the shop. `answer` is kept for `look`. */
+  settle(ruling: Ruling, sells: boolean, answer?: string): Promise<void>;
+  /** It surely did not. Without `counts`, this was no try. */
+  putBack(retryIn: number, counts: boolean): Promise<void>;
+}
+
+export interface Progress {
+  readonly state: ClaimState;
+  readonly answer: string | undefined;
+}

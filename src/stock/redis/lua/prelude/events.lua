@@ -1,0 +1,55 @@
+-- The stream of events. Its ids are SEQ-NONCE.
+
+local function seq_of(id)
+  return tonumber(id:match('^%d+'))
+end
+
+-- The last event that every consumer group has acknowledged, if there are any groups.
+local function read_to()
+  local least
+  for _, flat in ipairs(redis.call('EXISTS', EVENTS) == 1 and redis.call('XINFO', 'GROUPS', EVENTS) or {}) do
+    local group = {}
+    for i = 1, #flat, 2 do group[flat[i]] = flat[i + 1] end
+    local seq = group.pending > 0 and seq_of(redis.call('XPENDING', EVENTS, group.name)[2]) - 1
+      or seq_of(group['last-delivered-id'])
+    least = math.min(least or seq, seq)
+  end
+  return least
+end
+
+-- Notes how many events up to `seq` are about to go unread.
+local function count_dropped(seq, read)
+  local oldest = redis.call('XRANGE', EVENTS, '-', '+', 'COUNT', 1)[1]
+  local dropped = read and oldest and seq - math.max(read, seq_of(oldest[1]) - 1) or 0
+  if dropped > 0 then sale.events_dropped = (sale.events_dropped or 0) + dropped end
+end
+
+local function trim()
+  local read = read_to()
+  local through = math.max(math.min(sale.seq - input.events.keep, read or sale.seq), sale.seq - input.events.max)
+  if through <= 0 then return end
+  count_dropped(through, read)
+  redis.call('XTRIM', EVENTS, 'MINID', (through + 1) .. '-0')
+end
+
+local function record(event, ...)
+  sale.seq, sale.nonce, changed = sale.seq + 1, input.nonce, true
+  redis.call('XADD', EVENTS, sale.seq .. '-' .. sale.nonce, 'v', FORMAT, 'type', event, 'at', now, ...)
+  if input.events and sale.seq % 100 == 0 then trim() end
+end
+
+-- To be called after the stock, the list of gateways or any other term has been changed.
+local function record_terms(event)
+  record(event, 'stock', sale.stock)
+  sale.terms_seq = sale.seq
+end
+
+local function knows(mark)
+  -- A recovery vouches for all that came before it.
+  if mark.generation ~= sale.generation then return mark.generation < sale.generation end
+  if mark.seq >= sale.seq then return mark.seq == sale.seq and mark.nonce == sale.nonce end
+  local id = mark.seq .. '-' .. mark.nonce
+  if #redis.call('XRANGE', EVENTS, id, id) > 0 then return true end
+  local oldest = redis.call('XRANGE', EVENTS, '-', '+', 'COUNT', 1)[1]
+  return oldest ~= nil and mark.seq < seq_of(oldest[1])
+end

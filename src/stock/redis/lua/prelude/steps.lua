@@ -1,0 +1,48 @@
+-- How a step is run and answered.
+
+local function freeze(why)
+  sale.frozen, changed = why, true
+  return 'sale_frozen'
+end
+
+local function is_intact()
+  for _, mark in ipairs(input.seen) do
+    if not knows(mark) then return false end
+  end
+  -- Keys can also go one at a time.
+  if sale.dequeued < sale.enqueued and sale.queued > 0 and redis.call('EXISTS', QUEUE) == 0 then return false end
+  return sale.held + sale.in_doubt + sale.sold == 0 or redis.call('EXISTS', CLAIMS, BUYERS, INDEX) == 3
+end
+
+local function reply(code)
+  if changed then redis.call('SET', SALE, cjson.encode(sale)) end
+  sale.now = now
+  sale.next_due = tonumber(redis.call('ZRANGE', DUE, 0, 0, 'WITHSCORES')[2])
+  local oldest = sale.queued > 0 and redis.call('ZRANGEBYLEX', INDEX, '[queued:', '(queued;', 'LIMIT', 0, 1)[1]
+  oldest = oldest and get_claim(oldest:sub(#'queued:' + 1))
+  if oldest then
+    sale.oldest_queued = { id = oldest.id, at = oldest.claimed_at }
+    sale.next_retry = tonumber(redis.call('ZRANGEBYSCORE', TURNS, '-inf', '(+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
+  end
+  -- An ACL may forbid this; the gateways' polls make up for it.
+  if changed then redis.pcall('PUBLISH', input.channel, cjson.encode(sale)) end
+  local gateways = input.terms_seq ~= sale.terms_seq and redis.call('HGETALL', GATEWAYS) or {}
+  extras.code, extras.status, extras.claims, extras.gateways = code, sale, shown[1] and shown, gateways[1] and gateways
+  return cjson.encode(extras)
+end
+
+-- Runs a step on a sale that is whole and up to date. `allow` may let it run on an unopened or an archived one.
+local function transition(step, allow)
+  allow = allow or {}
+  if sale.frozen then return reply('sale_frozen') end
+  if not is_intact() then return reply(freeze('lost')) end
+  if sale.seq == 0 and not allow.unopened then return reply('no_sale') end
+  if sale.archived and not allow.archived then return reply('ended') end
+  sweep()
+  return reply(step())
+end
+
+-- Runs a step of the recovery that `input.inquiry` names, unless another has begun since.
+local function recovery(step)
+  return reply(sale.inquiry == input.inquiry and step() or 'overtaken')
+end

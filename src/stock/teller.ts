@@ -1,0 +1,65 @@
+import type { SaleConfig } from '../config/config.js';
+import { type Refusal, refusal, STOCK_REFUSALS } from '../sdk/index.js';
+import { Admission } from './admission.js';
+import type { Code, Command, Conditions, Result } from './commands.js';
+import { uniqueId } from './ids.js';
+import { Link, type Surroundings } from './link.js';
+
+/** Added to the shop's timeout, for the store's reply and for settling. */
+export const SETTLING_TIME = 2000;
+
+const REFUSALS: Partial<Record<Code, Refusal>> = {
+  ...STOCK_REFUSALS,
+  paused: STOCK_REFUSALS.switched_off,
+  busy: refusal('no_claim', { retryAfter: 1, detail: 'A payment for your reservation is under way.' }),
+  ambiguous_request: refusal('ambiguous_request', { detail: 'The order is not named in its usual form.' }),
+};
+
+/** Brings buyers' business with one sale to the store: a bounded number of calls at a time, each with a clear result. */
+export class Teller {
+  readonly link: Link;
+  readonly #claims: Admission;
+  /** Those who have a claim never wait behind the crowd. */
+  readonly #holders: Admission;
+
+  constructor(config: SaleConfig, surroundings: Surroundings) {
+    this.link = new Link(config, surroundings, () => {
+      this.#claims.review();
+      this.#holders.review();
+    });
+    const { view } = this.link;
+    this.#claims = new Admission(view);
+    this.#holders = new Admission({ available: 0, refuses: () => view.outage });
+  }
+
+  get conditions(): Conditions {
+    const { hold, per_user, max_lapses, starts_at, ends_at } = this.link.view.config;
+    return { hold, per_user, max_lapses, starts_at, ends_at };
+  }
+
+  newId(): string {
+    return `${this.link.view.config.name}.${uniqueId()}`;
+  }
+
+  /** For a new claim. Its id is made when its turn comes, so that ids sort as claims were made. */
+  claim(quantity: number, command: (id: string) => Command): Promise<Result | Refusal> {
+    if (!Number.isSafeInteger(quantity) || quantity < 1) throw new RangeError('a quantity is a whole number above 0');
+    return this.#claims.run(quantity, () => {
+      const id = this.newId();
+      return this.#call(command(id), { op: 'undo', id });
+    });
+  }
+
+  /** For anything else. `giveBack` undoes a command whose reply was lost. */
+  ask(command: Command, giveBack?: Command): Promise<Result | Refusal> {
+    return this.#holders.run(0, () => this.#call(command, giveBack));
+  }
+
+  async #call(command: Command, giveBack: Command | undefined): Promise<Result | Refusal> {
+    const result = await this.link.call(command);
+    if (result) return result.code === 'ok' ? result : (REFUSALS[result.code] ?? STOCK_REFUSALS.store_unavailable);
+    // No answer does not mean that it did not run.
+    if (giveBack) void this.link.settle(giveBack);
+    return STOCK_REFUSALS.store_unavailable;
+  }
+}
