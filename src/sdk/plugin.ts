@@ -143,6 +143,8 @@ export interface Host {
   readonly fleet: Fleet;
   /** The config file's folder, to which its paths are relative. */
   readonly folder: string;
+  /** `state_dir`, for files that must outlive the process. Touch it no earlier than `Step.start`. */
+  readonly stateDir: string;
   readonly metrics: Metrics;
   readonly clock: Clock;
   readonly log: Log;
