@@ -30,6 +30,8 @@ export interface Sale {
   readonly skus: readonly string[];
   readonly startsAt: number | undefined;
   readonly endsAt: number | undefined;
+  /** Milliseconds for which a claim holds its units. */
+  readonly hold: number;
   /** From this worker's view, like `available`, `now` and `refuses`: none of them calls the store. */
   readonly state: SaleState;
   readonly available: number;

@@ -43,6 +43,10 @@ export class LiveSale implements Sale {
     return this.config.ends_at;
   }
 
+  get hold(): number {
+    return this.config.hold;
+  }
+
   get state(): SaleState {
     return this.link.view.state;
   }
