@@ -1,0 +1,34 @@
+import type { Inbound, Step, Verdict, Watcher } from 'sluice-gateway/sdk';
+import type { Answers } from './answers.js';
+import type { Room, Standing, Turned } from './room.js';
+
+/** Lets only those with a pass go on. */
+export function guard(room: Room, answers: Answers): Step['onRequest'] {
+  const judge = (request: Inbound, standing: Standing | Turned): Verdict =>
+    typeof standing !== 'string' && standing.admitted
+      ? watchForPurchase(room, request, standing)
+      : answers.refuse(request, standing);
+
+  // Not async: only a stranger has to wait for the store.
+  return (request) => {
+    const standing = room.visit(request);
+    return standing instanceof Promise ? standing.then((known) => judge(request, known)) : judge(request, standing);
+  };
+}
+
+/** A claim that the shop has not turned down leaves the buyer with a unit, for which they must be able to pay. */
+function watchForPurchase(room: Room, request: Inbound, standing: Standing): Watcher {
+  const isOurs = (id: string) => id.trimStart().startsWith(`${room.sale.name}.`);
+  const claimed = () => request.outgoing.all('sluice-claim').some((line) => line.split(',').some(isOurs));
+  return {
+    onHead(status, headers) {
+      if ((status >= 400 && status < 500) || !claimed()) return;
+      const ticket = room.bought(standing);
+      headers.append('Set-Cookie', room.tickets.cookie(ticket));
+      headers.set('Room-Ticket', ticket);
+    },
+    onEnd({ delivery }) {
+      if (delivery === 'unknown' && claimed()) room.bought(standing);
+    },
+  };
+}

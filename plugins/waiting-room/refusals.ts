@@ -1,0 +1,65 @@
+import {
+  REASONS,
+  type Reason,
+  Refusal,
+  type RefusalOptions,
+  Reply,
+  STOCK_REFUSALS,
+  type Wording,
+} from 'sluice-gateway/sdk';
+import type { Page, Then } from './page.js';
+import type { Turned } from './room.js';
+
+/** A refusal whose page is the room's and whose JSON names the room, unless `replies:` gives it a body. */
+class RoomRefusal extends Refusal {
+  readonly #page: Buffer;
+  readonly #members: object;
+
+  constructor(reason: Reason, options: RefusalOptions, page: Buffer, room: string) {
+    super(reason, options);
+    this.#page = page;
+    this.#members = { detail: options.detail, room };
+  }
+
+  override worded(wording: Wording | undefined, form: 'json' | 'page'): Reply {
+    const usual = super.worded(wording, form);
+    if (wording?.body !== undefined || wording?.json !== undefined) return usual;
+    const { reason } = this;
+    const { status, headers } = usual;
+    const problem = { title: REASONS[reason][1], status, reason, ...this.#members };
+    return new Reply(status, headers, form === 'page' ? this.#page : Buffer.from(JSON.stringify(problem)), reason);
+  }
+}
+
+/** Every way in which a room says no. None is about one buyer, so each is built once. */
+export class Refusals {
+  /** The page for those who are still waiting. */
+  readonly page: Buffer;
+  readonly turned: Record<Turned, Refusal>;
+  readonly #path: string;
+  /** By Retry-After, of which there are no more than 61. */
+  readonly #waiting: Refusal[] = [];
+
+  constructor(path: string, page: Page, then: Then) {
+    this.#path = path;
+    this.page = page.build(then);
+    const turned = (reason: Reason, options: RefusalOptions, html = this.page) =>
+      new RoomRefusal(reason, options, html, path);
+    const crowded = { detail: 'Too many places have been taken from your network.' };
+    this.turned = {
+      no_user: STOCK_REFUSALS.no_user,
+      sold_out: turned('sold_out', {}, page.build(then, 'sold_out')),
+      ended: turned('ended', {}, page.build(then, 'ended')),
+      address_full: turned('limit_reached', crowded, page.build(then, 'limit_reached')),
+      room_full: turned('overloaded', { retryAfter: 30, detail: 'The line is full.' }),
+      overloaded: turned('overloaded', { retryAfter: 2 }),
+      store_unavailable: turned('store_unavailable', { retryAfter: 2 }),
+    };
+  }
+
+  waiting(seconds: number): Refusal {
+    const retryAfter = Math.ceil(seconds);
+    this.#waiting[retryAfter] ??= new RoomRefusal('waiting', { retryAfter }, this.page, this.#path);
+    return this.#waiting[retryAfter];
+  }
+}

@@ -1,0 +1,53 @@
+import type { Field, Host, Inbound, Keyring } from 'sluice-gateway/sdk';
+import { FORMAT } from './model.js';
+
+const SHAPE = new RegExp(`^(${FORMAT}\\.([\\da-f]{12})\\.(\\d{1,9})\\.(\\d{1,15}))\\.([\\w-]{22})$`);
+const COOKIE_SECONDS = 7 * 86_400;
+
+/** What a ticket says. */
+export interface Stub {
+  readonly epoch: string;
+  readonly number: number;
+  /** When the pass ends; 0 without one. */
+  readonly until: number;
+}
+
+export interface Ticket extends Stub {
+  readonly text: string;
+}
+
+/** Signs what the store has said about a buyer, so that no worker needs to ask it again. */
+export class Tickets {
+  readonly #keyring: Keyring;
+  readonly #name: string;
+  readonly #cookie: Field;
+
+  constructor(sale: string, host: Host) {
+    this.#keyring = host.keyring(`room ${sale}`);
+    this.#name = `sluice_room_${sale}`;
+    this.#cookie = host.field(`cookie.${this.#name}`);
+  }
+
+  /** The request's ticket, if it was issued to this buyer. */
+  read(request: Inbound, user: string): Ticket | undefined {
+    const text = request.headers.get('room-ticket') ?? this.#cookie.read(request) ?? '';
+    const [, signed, epoch = '', number, until, signature = ''] = SHAPE.exec(text) ?? [];
+    if (!signed || !this.#keyring.verify(`ticket ${signed} ${user}`, signature)) return undefined;
+    return { epoch, number: Number(number), until: Number(until), text };
+  }
+
+  issue(user: string, { epoch, number, until }: Stub): string {
+    const signed = `${FORMAT}.${epoch}.${number}.${until}`;
+    return `${signed}.${this.#keyring.sign(`ticket ${signed} ${user}`)}`;
+  }
+
+  /** A value for Set-Cookie. */
+  cookie(ticket: string): string {
+    return `${this.#name}=${ticket}; Path=/; Max-Age=${COOKIE_SECONDS}; HttpOnly; SameSite=Lax`;
+  }
+
+  /** What the store knows in place of a session cookie or an address. */
+  alias(kind: 'buyer' | 'address', value: string): string {
+    return this.#keyring.sign(`${kind} ${value}`);
+  }
+}
