@@ -59,6 +59,18 @@ t.test('the shop sells exactly the stock through Sluice, and more without it', a
   await t.rejects(send(adminUrl, '/healthz'), 'the gateway has gone');
 });
 
+t.test('with --room, a new browser is given a cookie and the waiting page, among others', async (t) => {
+  const demo = startDemo(t, ['--room']);
+  const [url, adminUrl] = await demo.printed(/gateway +(\S+)\s+admin +(\S+)/);
+  t.has(await send(url, '/products/42'), { status: 302, headers: { location: '/' } });
+  const [cookie] = (await send(url, '/')).headers['set-cookie'][0].split(';');
+  const page = await send(url, '/products/42', { headers: { cookie, accept: 'text/html' } });
+  t.match(page, { reason: 'waiting', text: /<title>Waiting room/ });
+  await until(async () => (await send(adminUrl, '/v1/rooms')).json[0].joined === 61);
+  t.equal(await demo.interrupt(), 0);
+  t.same(demo.files(), []);
+});
+
 t.test('SIGINT in the middle of the crowd ends the demo cleanly', async (t) => {
   const demo = startDemo(t, ['--crowd']);
   await demo.printed(/Sending \d+ buyers/);

@@ -4,9 +4,9 @@ import { PRODUCT_PATH, SKU } from './shop.js';
 export const BUYERS = 3000;
 
 /** Both ends of a connection may be in this process, and must fit a limit of 1024 open files. */
-const AT_ONCE = 150;
+export const AT_ONCE = 150;
 
-const ORDER = JSON.stringify({ sku: SKU, quantity: 1 });
+export const ORDER = JSON.stringify({ sku: SKU, quantity: 1 });
 
 /** One in fifty is a script, and one in five clicks twice. */
 function clicksOf(number) {
@@ -17,8 +17,10 @@ function clicksOf(number) {
 /** From 198.18.0.0/15, which is set aside for benchmarks. */
 const addressOf = (number) => `198.18.${number >> 8}.${number & 255}`;
 
+export const headersOf = (number) => ({ cookie: `sid=buyer-${number}`, 'x-forwarded-for': addressOf(number) });
+
 async function visit(pool, number) {
-  const headers = { cookie: `sid=buyer-${number}`, 'x-forwarded-for': addressOf(number) };
+  const headers = headersOf(number);
 
   async function send(method, path, body) {
     const type = body && { 'content-type': 'application/json' };

@@ -1,5 +1,6 @@
 /** In the order that a buyer meets them. These are shown even when they ended nothing. */
-const LAYERS = ['cache', 'rate-limit', 'random-fail', 'hash-route', 'circuit-breaker', 'stock-gate', 'checkout'];
+export const LAYERS = ['cache', 'rate-limit', 'random-fail', 'hash-route', 'circuit-breaker', 'stock-gate', 'checkout'];
+export const ROOM_LAYERS = ['waiting-room', 'stock-gate', 'checkout'];
 const SHOP = 'the shop';
 const BAR_WIDTH = 20;
 
@@ -18,12 +19,12 @@ export async function readFunnel(adminUrl) {
 }
 
 /** One line a layer: what it ended, as a share of all requests, and what no layer above it had ended. */
-export function drawFunnel(series) {
+export function drawFunnel(series, layers) {
   const total = sum(series);
   const others = series.map(({ layer }) => layer).filter((layer) => layer !== SHOP);
   const lines = [row('layer', 'still in', 'ended', 'share', '', 'outcome')];
   let stillIn = total;
-  for (const layer of new Set([...LAYERS, ...others, SHOP])) {
+  for (const layer of new Set([...layers, ...others, SHOP])) {
     const own = series.filter((one) => one.layer === layer);
     const ended = sum(own);
     const share = `${((100 * ended) / total).toFixed(1)}%`;

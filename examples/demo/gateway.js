@@ -9,23 +9,24 @@ import { fileURLToPath } from 'node:url';
 import { parseDocument } from 'yaml';
 
 const SLUICE = fileURLToPath(new URL('../../dist/src/cli/main.js', import.meta.url));
-const CONFIG = fileURLToPath(new URL('../../gateway.yaml', import.meta.url));
+export const PLAIN_CONFIG = fileURLToPath(new URL('../../gateway.yaml', import.meta.url));
+export const ROOM_CONFIG = fileURLToPath(new URL('room.yaml', import.meta.url));
 
 const OTHER_PORTS = `Stop what is listening there, or choose other ports:
   SLUICE_LISTEN=127.0.0.1:8081 SLUICE_ADMIN_LISTEN=127.0.0.1:9091 npm start`;
 
 /** Mistakes in the file are left for the gateway to report, which it does better. */
-export const configuredStock = () =>
-  Number(parseDocument(readFileSync(CONFIG, 'utf8')).getIn(['sales', 'phone', 'stock']));
+export const configuredStock = (file) =>
+  Number(parseDocument(readFileSync(file, 'utf8')).getIn(['sales', 'phone', 'stock']));
 
 /**
  * Runs `sluice start` before the shop, with an empty ledger so that each run is a new sale.
  * `ended` settles when the process and its folder are gone, and rejects if the gateway failed.
  */
-export async function startGateway(shop) {
+export async function startGateway(shop, file, env) {
   const stateDir = mkdtempSync(join(tmpdir(), 'sluice-demo-'));
-  const child = spawn(process.execPath, [SLUICE, 'start', '-c', CONFIG], {
-    env: { ...process.env, SLUICE_STATE_DIR: stateDir, SHOP_URL_1: shop.urls[0], SHOP_URL_2: shop.urls[1] },
+  const child = spawn(process.execPath, [SLUICE, 'start', '-c', file], {
+    env: { ...env, ...process.env, SLUICE_STATE_DIR: stateDir, SHOP_URL_1: shop.urls[0], SHOP_URL_2: shop.urls[1] },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
 

@@ -1,4 +1,5 @@
 // An ordinary shop, which knows nothing of Sluice.
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -14,13 +15,18 @@ const ACCESSORIES = ['Leather case', 'Fast charger', 'Earbuds'];
 const json = (status, value) => [status, { 'Content-Type': 'application/json' }, JSON.stringify(value)];
 const refuse = (status, title) => json(status, { title });
 
+const buyerOf = (request) => /(?:^|;\s*)sid=([^;]+)/.exec(request.headers.cookie ?? '')?.[1];
+
+/** Stands for signing in. */
+const sessionFor = (request) => (buyerOf(request) ? {} : { 'Set-Cookie': `sid=${randomUUID()}; Path=/; SameSite=Lax` });
+
 const signedIn = (handler) => (request) => {
-  const buyer = /(?:^|;\s*)sid=([^;]+)/.exec(request.headers.cookie ?? '')?.[1];
+  const buyer = buyerOf(request);
   return buyer ? handler(buyer, request) : refuse(401, 'Please sign in first.');
 };
 
 const routesOf = (orders) => ({
-  'GET /': () => [302, { Location: PRODUCT_PATH }],
+  'GET /': (request) => [302, { Location: PRODUCT_PATH, ...sessionFor(request) }],
   [`GET ${PRODUCT_PATH}`]: () => [200, { 'Content-Type': 'text/html; charset=utf-8' }, PAGE],
   [`GET /recommendations/${SKU}`]: () => json(200, ACCESSORIES),
 

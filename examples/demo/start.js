@@ -1,9 +1,11 @@
-// `npm start`: the example shop with Sluice before it. `npm start -- --crowd` also sends a crowd.
+// `npm start`: the example shop with Sluice before it. `npm start -- --crowd` also sends a crowd,
+// and `--room` puts the sale behind a waiting room.
 import { once } from 'node:events';
 import { parseArgs } from 'node:util';
 import { BUYERS, sendCrowd } from './crowd.js';
-import { drawFunnel, readFunnel } from './funnel.js';
-import { configuredStock, startGateway } from './gateway.js';
+import { drawFunnel, LAYERS, ROOM_LAYERS, readFunnel } from './funnel.js';
+import { configuredStock, PLAIN_CONFIG, ROOM_CONFIG, startGateway } from './gateway.js';
+import { sendLine } from './line.js';
 import { PRODUCT_PATH, SKU, startShop } from './shop.js';
 
 const interruption = new AbortController();
@@ -11,13 +13,32 @@ const { signal } = interruption;
 const interrupted = once(signal, 'abort');
 for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
 
+/** Others in line, who leave some phones for the person at the browser. */
+const COMPANY = 60;
+
+/** A person needs time to open the page, and a line slow enough to watch. A crowd needs neither. */
+const roomTerms = (crowd) => ({
+  SALE_STARTS_AT: new Date(Date.now() + (crowd ? 5000 : 30_000)).toISOString(),
+  ROOM_RATE: crowd ? '100/s' : '3/s',
+});
+
 const welcome = (stock, shop, { url, adminUrl }) => `
 Sluice is selling ${stock} phones.
 
   gateway  ${url}
   admin    ${adminUrl}
   shop     ${shop.urls.join(' and ')}
+`;
 
+const roomHints = ({ url, adminUrl }) => `\
+Open ${url}${PRODUCT_PATH} in a browser to join the waiting room, or try:
+
+  curl -b sid=ada -X POST ${url}/.sluice/room/phone
+  curl -b sid=ada -H 'Content-Type: application/json' -d '{"sku":"${SKU}"}' ${url}/orders
+  curl ${adminUrl}/v1/rooms
+`;
+
+const plainHints = ({ url, adminUrl }) => `\
 Open ${url}${PRODUCT_PATH} in a browser, or try:
 
   curl -b sid=ada -H 'Content-Type: application/json' -d '{"sku":"${SKU}"}' ${url}/orders
@@ -33,10 +54,10 @@ function verdict(stock, { requests, placed, paid }) {
   return `the shop saw ${requests} requests, took ${placed} orders and sold ${paid} of ${stock}: ${result}.`;
 }
 
-async function compare(stock, shop, gateway) {
+async function compare(stock, shop, gateway, room) {
   console.log(`Sending ${BUYERS} buyers...\n`);
-  await sendCrowd(gateway.url, signal);
-  console.log(`${drawFunnel(await readFunnel(gateway.adminUrl))}\n`);
+  await (room ? sendLine(gateway.url, BUYERS, signal) : sendCrowd(gateway.url, signal));
+  console.log(`${drawFunnel(await readFunnel(gateway.adminUrl), room ? ROOM_LAYERS : LAYERS)}\n`);
   console.log(`With Sluice:    ${verdict(stock, shop.books())}`);
 
   const bareShop = await startShop(stock);
@@ -44,17 +65,21 @@ async function compare(stock, shop, gateway) {
   console.log(`Without Sluice: ${verdict(stock, bareShop.books())}\n`);
 }
 
-async function run({ crowd }) {
-  const stock = configuredStock();
+async function run({ crowd, room }) {
+  const file = room ? ROOM_CONFIG : PLAIN_CONFIG;
+  const stock = configuredStock(file);
   const shop = await startShop(stock);
   let gateway;
   try {
-    gateway = await startGateway(shop);
+    gateway = await startGateway(shop, file, room && roomTerms(crowd));
     const ended = Promise.race([interrupted, gateway.ended]);
     console.log(welcome(stock, shop, gateway));
-    if (crowd) await Promise.race([compare(stock, shop, gateway), ended]);
-    else console.log('To watch a whole sale, run: npm start -- --crowd');
+    console.log(room ? roomHints(gateway) : plainHints(gateway));
+    if (crowd) await Promise.race([compare(stock, shop, gateway, room), ended]);
+    else if (room) console.log(`The sale starts in half a minute, and ${COMPANY} others are waiting for it.`);
+    else console.log('To watch a whole sale, run: npm start -- --crowd\nFor a waiting room: npm start -- --room');
     if (!signal.aborted) console.log('Ctrl-C stops the demo. Each run is a new sale.');
+    if (room && !crowd) await Promise.race([sendLine(gateway.url, COMPANY, signal), ended]);
     await ended;
   } finally {
     // The shop goes last, since the gateway finishes what is in flight.
@@ -63,7 +88,7 @@ async function run({ crowd }) {
 }
 
 try {
-  await run(parseArgs({ options: { crowd: { type: 'boolean' } } }).values);
+  await run(parseArgs({ options: { crowd: { type: 'boolean' }, room: { type: 'boolean' } } }).values);
 } catch (error) {
   // Ctrl-C cuts requests short, and that is no failure.
   if (!signal.aborted) {
