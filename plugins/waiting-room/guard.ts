@@ -1,4 +1,4 @@
-import type { Inbound, Step, Verdict, Watcher } from 'sluice-gateway/sdk';
+import type { Inbound, ReadonlyHeaders, Step, Verdict, Watcher } from 'sluice-gateway/sdk';
 import type { Answers } from './answers.js';
 import type { Room, Standing, Turned } from './room.js';
 
@@ -19,16 +19,22 @@ export function guard(room: Room, answers: Answers): Step['onRequest'] {
 /** A claim that the shop has not turned down leaves the buyer with a unit, for which they must be able to pay. */
 function watchForPurchase(room: Room, request: Inbound, standing: Standing): Watcher {
   const isOurs = (id: string) => id.trimStart().startsWith(`${room.sale.name}.`);
-  const claimed = () => request.outgoing.all('sluice-claim').some((line) => line.split(',').some(isOurs));
+  const claimedIn = (headers: ReadonlyHeaders) => headers.all('sluice-claim').join().split(',').some(isOurs);
+  let ticket: string | undefined;
+  const note = (status: number, headers: ReadonlyHeaders) => {
+    if ((status < 400 || status >= 500) && claimedIn(headers)) ticket ??= room.bought(standing);
+  };
   return {
     onHead(status, headers) {
-      if ((status >= 400 && status < 500) || !claimed()) return;
-      const ticket = room.bought(standing);
+      note(status, request.outgoing);
+      if (!ticket) return;
       headers.append('Set-Cookie', room.tickets.cookie(ticket));
       headers.set('Room-Ticket', ticket);
     },
+    // An order that is queued is answered by the gateway. Its buyer gets the longer ticket with a poll, or does without.
+    instead: (status, headers) => void note(status, headers),
     onEnd({ delivery }) {
-      if (delivery === 'unknown' && claimed()) room.bought(standing);
+      if (delivery === 'unknown' && claimedIn(request.outgoing)) ticket ??= room.bought(standing);
     },
   };
 }

@@ -40,7 +40,7 @@ export interface Terms extends Options {
 export function termsOf(options: Options, { userFields }: Host): Terms {
   const { rate, pass = 300_000, margin = 0.25 } = options;
   if (rate === undefined) throw new OptionError('expected a "rate", such as 100/s, on the first route of a room');
-  if (userFields.length > 0 && userFields.every((name) => /^(?:body|param)\./.test(name))) {
+  if (userFields.length > 0 && userFields.every((name) => /^(?:body|param|graphql)\./.test(name))) {
     throw new OptionError('expected a top-level "user" that a poll can carry, such as a cookie or a header');
   }
   const per_address = options.per_address ?? (userFields.includes('visitor') ? VISITORS_PER_ADDRESS : undefined);

@@ -1,27 +1,16 @@
-import { accessSync, constants } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { delimiter, resolve } from 'node:path';
 import { chromium } from 'playwright-core';
-
-const NAMES = ['chromium', 'chromium-browser'];
+import { program } from '../../scripts/programs.js';
 
 /** A small phone, in CSS pixels. */
 export const PHONE = { viewport: { width: 360, height: 640 }, isMobile: true, hasTouch: true };
 
-function canRun(file) {
-  try {
-    accessSync(file, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-function chromiumPath({ CHROMIUM, PATH = '' } = process.env) {
-  const onPath = PATH.split(delimiter).flatMap((folder) => NAMES.map((name) => join(folder, name)));
-  const found = (CHROMIUM ? [CHROMIUM] : onPath).find(canRun);
-  if (found) return found;
-  const missing = CHROMIUM ? `CHROMIUM names ${CHROMIUM}, which cannot be run` : 'There is no chromium on the PATH';
-  throw new Error(`${missing}. Install it (apt install chromium), or set CHROMIUM to a Chromium or Chrome program.`);
+/** Playwright does not search the PATH. */
+function chromiumPath() {
+  const command = program('chromium');
+  const folders = command.includes('/') ? ['.'] : process.env.PATH.split(delimiter);
+  return folders.map((folder) => resolve(folder, command)).find(existsSync);
 }
 
 /**

@@ -1,5 +1,17 @@
 import t from 'tap';
-import { AS_BROWSER, Buyer, figures, lineUp, pollAll, ROOM, START, startRoom, statesOf } from '../../support/room.js';
+import { startGateway } from '../../support/gateway.js';
+import {
+  AS_BROWSER,
+  Buyer,
+  figures,
+  lineUp,
+  pollAll,
+  ROOM,
+  roomConfig,
+  START,
+  startRoom,
+  statesOf,
+} from '../../support/room.js';
 import { pay, units } from '../../support/sale.js';
 import { startShop } from '../../support/shop.js';
 import { inParallel, tally, until } from '../../support/wait.js';
@@ -170,6 +182,28 @@ t.test('an order that the shop turns down does not lengthen the pass, or call an
   t.same(await statesOf(gateway, [first, second]), ['admitted', 'waiting']);
   await pass(1);
   t.same(await statesOf(gateway, [first, second]), ['waiting', 'admitted']);
+});
+
+t.test('an order that is queued uses its pass, like one that the shop has answered', async (t) => {
+  for (const wait of [undefined, '20s']) {
+    const config = roomConfig({ shop, room: { rate: '1/s' } });
+    config.routes[0].chain[1]['stock-gate'].queue = { rate: '100/s', wait };
+    const gateway = await startGateway(t, config);
+    const [buyer] = await lineUp(gateway, 1);
+    t.has(await figures(gateway), { inside: 1 });
+    t.equal(await buyer.buy(gateway), wait ? 200 : 202);
+    t.has(await figures(gateway), { inside: 0 });
+  }
+});
+
+t.test('visitors, whom anyone can mint, get twenty places to an address', async (t) => {
+  const { gateway } = await startRoom(t, { shop, user: 'visitor' });
+  const answers = await inParallel(22, 1, () => gateway.send(ROOM));
+  t.same(tally(answers.map(({ result }) => result)), { 200: 20, limit_reached: 2 });
+  const cookies = answers[4].headers['set-cookie'].map((line) => line.split(';')[0]);
+  for (const cookie of [cookies.join('; '), cookies.find((pair) => pair.startsWith('sluice_visitor='))]) {
+    t.has((await gateway.send(ROOM, { headers: { cookie } })).json, { place: 5 });
+  }
 });
 
 t.test('the end of the sale ends the wait', async (t) => {
