@@ -1,57 +1,60 @@
-import { definePlugin, fieldName, type Inbound, oneOrMore, type Refusal, rate, refusal, z } from 'sluice-gateway/sdk';
-import { Counters } from './counters.js';
+import { definePlugin, type Key, OptionError, refusal } from 'sluice-gateway/sdk';
+import { adminRoutes } from './admin.js';
+import { Cluster } from './cluster.js';
+import { Commons } from './commons.js';
+import { Limit } from './limit.js';
+import { nameLimits } from './names.js';
+import { schema } from './options.js';
+import { passage } from './passage.js';
+import { nameOf } from './subject.js';
 
-const schema = z.strictObject({
-  limits: oneOrMore(z.strictObject({ by: oneOrMore(fieldName()), rate: rate() })),
-});
-
-/** For all limits and workers together: 24 MB, of which only the part in use is resident. */
-const SLOTS = 2 ** 20;
-
-const LONGEST_RETRY_AFTER = 3600;
-const refusals: Refusal[] = [];
-
-function rateLimited(milliseconds: number): Refusal {
-  const retryAfter = Math.min(LONGEST_RETRY_AFTER, Math.ceil(milliseconds / 1000));
-  refusals[retryAfter] ??= refusal('rate_limited', { retryAfter });
-  return refusals[retryAfter];
-}
+const BANNED = refusal('blocked');
 
 export default definePlugin({
   name: 'rate-limit',
   schema,
-  create(options, host) {
-    const counters = new Counters(host.shared('counters', Counters.bytesFor(SLOTS)));
-    const names = options.limits.map(({ by, rate }) => `${host.id} ${by} ${rate.period}`);
-    const limits = options.limits.map(({ by, rate }, index) => {
-      // The count is no part of the name, so that an edited limit goes on with the requests that it has seen.
-      const twins = names.slice(0, index).filter((name) => name === names[index]).length;
-      const field = host.field(by);
-      // Leaving the field out is no way round the limit, and no value can pose as an address.
-      const byValue = { ...rate, space: counters.space(`${names[index]} ${twins}`) };
-      const byAddress = { ...rate, space: counters.space(`${names[index]} ${twins} address`) };
-      return { field, byValue, byAddress };
-    });
-    const ip = host.field('ip');
+  create({ limits: written, headers, redis_timeout, enforce }, host) {
+    const { clock } = host;
+    const commons = host.keep('commons', () => new Commons(host));
+    const { bans } = commons;
+    const keys = host.perConfig('keys', () => new Map<string, Key>());
+    for (const route of adminRoutes(host, commons, keys)) host.admin(route);
 
-    /** Counts the request under this limit and the later ones, or under none. Returns the wait, if one refuses. */
-    function take(request: Inbound, index: number, now: number): number {
-      const limit = limits[index];
-      if (!limit) return 0;
-      const value = limit.field.read(request);
-      const window = value === undefined ? limit.byAddress : limit.byValue;
-      const key = value ?? ip.read(request) ?? '';
-      const ownWait = counters.take(window, key, now);
-      if (ownWait > 0) return ownWait;
-      const laterWait = take(request, index + 1, now);
-      if (laterWait > 0) counters.giveBack(window, key);
-      return laterWait;
-    }
+    let cluster: Cluster | undefined;
+    let paces = false;
+    const limits = nameLimits(written, host).map(({ options, name }, index) => {
+      const limit = new Limit(options, { name, path: ['limits', index], enforced: enforce }, host, commons);
+      if (options.by) keys.set(nameOf(options.by), limit.key);
+      paces ||= enforce && options.algorithm === 'leaky-bucket';
+      if (limit.clustered) {
+        const redis = host.fleet.redis();
+        if (!redis) throw new OptionError('expected a top-level "redis" for this scope', 'limits', index, 'scope');
+        cluster = host.keep(
+          `cluster ${redis_timeout}`,
+          () => new Cluster(redis, redis_timeout, commons.counters, host),
+        );
+      }
+      return limit;
+    });
+    const announces = enforce && headers === 'always';
+    const pass = cluster || paces || announces ? passage(limits, commons, { cluster, paces, announces }) : undefined;
 
     return {
+      rehearses: !enforce,
+      start: () => bans.start(),
       onRequest(request) {
-        const wait = take(request, 0, host.clock.now());
-        return wait > 0 ? rateLimited(wait) : undefined;
+        if (bans.any) for (const limit of limits) if (limit.isBanned(request)) return BANNED;
+        const now = clock.now();
+        for (let index = 0; index < limits.length; index++) {
+          const refused = (limits[index] as Limit).take(request, now);
+          if (!refused) continue;
+          for (let earlier = 0; earlier < index; earlier++) {
+            const limit = limits[earlier] as Limit;
+            limit.giveBack(limit.charge);
+          }
+          return refused;
+        }
+        return pass?.();
       },
     };
   },

@@ -6,6 +6,7 @@ export { Catalogue, type Wanted } from './catalogue.js';
 export { Fingerprint } from './fingerprint.js';
 export type { Board, BoardEntry, Fleet, Keyring, RedisScript, SharedRedis } from './fleet.js';
 export { Headers, type ReadonlyHeaders } from './headers.js';
+export { compileKey, type Key } from './key.js';
 export {
   type Attempt,
   type ClaimState,

@@ -1,0 +1,50 @@
+import type { Board } from 'sluice-gateway/sdk';
+import { hintIn, type Subject } from './subject.js';
+
+/** Limits leave the rest of the board to the admin API. */
+const MOST_AUTOMATIC = 10_000;
+
+export interface Ban {
+  readonly by: readonly string[] | null;
+  readonly value: string | null;
+  /** The limit that imposed it, or null for the admin API. */
+  readonly limit: string | null;
+}
+
+/** Keys that are shut out on every gateway, by id. One worker's entries share it, and it outlives them. */
+export class Bans {
+  readonly board: Board<Ban>;
+  /** Of every ban, and of some that have ended. */
+  readonly #hints = new Set<number>();
+  #watching = false;
+
+  constructor(board: Board<Ban>) {
+    this.board = board;
+  }
+
+  get any(): boolean {
+    return this.board.size > 0;
+  }
+
+  get hasRoom(): boolean {
+    return this.board.size < MOST_AUTOMATIC;
+  }
+
+  start(): void {
+    if (this.#watching) return;
+    this.#watching = true;
+    this.#gatherHints();
+    this.board.watch((id) => {
+      if (this.#hints.add(hintIn(id)).size > 2 * this.board.size) this.#gatherHints();
+    });
+  }
+
+  has(subject: Subject, key: string): boolean {
+    return this.#hints.has(subject.hint(key)) && this.board.get(subject.id(key)) !== undefined;
+  }
+
+  #gatherHints(): void {
+    this.#hints.clear();
+    for (const { key } of this.board.entries()) this.#hints.add(hintIn(key));
+  }
+}

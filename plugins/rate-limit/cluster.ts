@@ -1,0 +1,162 @@
+import { hash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import type { Counter, Host, RedisScript, Refusal, SharedRedis } from 'sluice-gateway/sdk';
+import type { Counters } from './counters.js';
+import type { Charge } from './limit.js';
+import type { Rule } from './rules.js';
+
+const LUA = readFileSync(new URL('./cluster.lua', import.meta.url), 'utf8');
+
+/** Of 16 records each. */
+const HASHES = 2 ** 15;
+const BATCH = 200;
+const MOST_WAITING = 2000;
+
+/** A Redis that has failed or been late counts as away, until it answers a probe in time. */
+const PROBE_EVERY = 500;
+
+/** However soon a busy key may pass again, Redis is not asked about it for this long, unless that would waste quota. */
+const REST = 20;
+
+export type Counted = Charge & { rule: Rule };
+
+interface Question {
+  readonly charges: readonly Counted[];
+  answer(refusal: Refusal | undefined): void;
+}
+
+/**
+ * One worker's line to the counts of all gateways. A request comes here only after this gateway's own counts have let
+ * it pass. So a flood stops before Redis, and while Redis is away, those counts are simply the last word.
+ */
+export class Cluster {
+  readonly #redis: SharedRedis;
+  readonly #script: RedisScript;
+  readonly #timeout: number;
+  readonly #counters: Counters;
+  readonly #host: Pick<Host, 'clock' | 'log'>;
+  readonly #fallbacks: Counter;
+  readonly #waiting: Question[] = [];
+  #busy = false;
+  #away = false;
+  #nextProbe = 0;
+
+  constructor(redis: SharedRedis, timeout: number, counters: Counters, { clock, log, metrics }: Host) {
+    this.#redis = redis;
+    this.#script = redis.script(LUA);
+    this.#timeout = timeout;
+    this.#counters = counters;
+    this.#host = { clock, log };
+    const help = 'Requests that a cluster limit let pass without Redis.';
+    this.#fallbacks = metrics.counter('sluice_limit_fallbacks_total', help);
+  }
+
+  /** Updates the charges with what Redis says. There is no promise if Redis cannot be asked. */
+  ask(charges: readonly Counted[]): Promise<Refusal | undefined> | undefined {
+    if (!this.#redis.up) this.#goAway('not connected');
+    if (this.#away || this.#waiting.length >= MOST_WAITING) {
+      if (this.#away) this.#probe();
+      this.#fallbacks.add(1);
+      return undefined;
+    }
+    if (!this.#busy) setImmediate(() => this.#work());
+    this.#busy = true;
+    return new Promise((answer) => this.#waiting.push({ charges, answer }));
+  }
+
+  /** One batch is out at a time, and the next gathers meanwhile. */
+  async #work(): Promise<void> {
+    while (this.#waiting.length > 0) {
+      const batch = this.#waiting.splice(0, BATCH).filter((question) => !this.#answerFromMemory(question));
+      if (batch.length === 0) continue;
+      const results = this.#away ? undefined : await this.#call(...this.#encode(batch));
+      if (!results) this.#fallbacks.add(batch.length);
+      const numbers = results?.values();
+      for (const { charges, answer } of batch) answer(numbers && this.#apply(charges, numbers));
+    }
+    this.#busy = false;
+  }
+
+  #answerFromMemory({ charges, answer }: Question): boolean {
+    const now = this.#host.clock.now();
+    for (const charge of charges) {
+      const wait = this.#counters.shutFor(charge.rule, charge.key, now);
+      if (wait === 0) continue;
+      answer(this.#refuse(charge, wait, now));
+      return true;
+    }
+    return false;
+  }
+
+  #encode(batch: readonly Question[]): [keys: string[], args: (string | number)[]] {
+    const keys: string[] = [];
+    const args: (string | number)[] = [];
+    for (const { charges } of batch) {
+      args.push(charges.length);
+      for (const { rule, key } of charges) {
+        const digest = hash('sha256', `${rule.name}\n${key}`);
+        const { kind, count, period, capacity } = rule.algorithm;
+        keys.push(this.#keyOf(Number.parseInt(digest.slice(-4), 16) % HASHES));
+        args.push(digest.slice(0, 20), kind, count, period, capacity);
+      }
+    }
+    return [keys, args];
+  }
+
+  #apply(charges: readonly Counted[], numbers: Iterator<number, undefined>): Refusal | undefined {
+    const now = this.#host.clock.now();
+    let refusal: Refusal | undefined;
+    for (const charge of charges) {
+      const wait = numbers.next().value ?? 0;
+      charge.delay = numbers.next().value ?? 0;
+      charge.remaining = numbers.next().value ?? 0;
+      if (wait === 0) continue;
+      const { capacity, count } = charge.rule.algorithm;
+      const rest = Math.min(REST, capacity / count / 10);
+      const own = this.#refuse(charge, Math.max(wait, rest), now);
+      refusal ??= own;
+    }
+    return refusal;
+  }
+
+  #refuse({ limit, rule, key }: Counted, wait: number, now: number): Refusal {
+    this.#counters.shut(rule, key, now, now + wait);
+    return limit.refuse(rule, key, wait, now);
+  }
+
+  /** Never rejects. */
+  async #call(keys: string[], args: (string | number)[]): Promise<number[] | undefined> {
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise<never>((_resolve, reject) => {
+      // Sockets are read first, in case it is this worker that was late.
+      timer = setTimeout(() => setImmediate(reject, new Error('no answer in time')), this.#timeout);
+    });
+    try {
+      return (await Promise.race([this.#script.run(keys, args), late])) as number[];
+    } catch (error) {
+      this.#goAway((error as Error).message);
+      return undefined;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #goAway(cause: string): void {
+    if (!this.#away) this.#host.log.warn({ cause }, 'Redis is away; cluster limits count for each gateway');
+    this.#away = true;
+  }
+
+  #probe(): void {
+    if (performance.now() < this.#nextProbe || !this.#redis.up) return;
+    this.#nextProbe = performance.now() + PROBE_EVERY;
+    this.#call([this.#keyOf(0)], []).then((results) => {
+      if (!results || !this.#away) return;
+      this.#away = false;
+      this.#host.log.info({}, 'Redis is back; cluster limits count for all gateways');
+    });
+  }
+
+  #keyOf(index: number): string {
+    return this.#redis.key('limits', `v1:${index}`);
+  }
+}

@@ -1,0 +1,151 @@
+import {
+  type Counter,
+  compileKey,
+  type Field,
+  type Host,
+  type Inbound,
+  type Key,
+  type Refusal,
+  refusal,
+} from 'sluice-gateway/sdk';
+import { SlidingWindow } from './algorithms.js';
+import type { Commons } from './commons.js';
+import type { Quota } from './counters.js';
+import type { LimitOptions } from './options.js';
+import { Roster } from './roster.js';
+import { type Rule, Rules } from './rules.js';
+
+const LONGEST_RETRY_AFTER = 3600;
+
+/** What one request has taken from one limit. */
+export interface Charge {
+  readonly limit: Limit;
+  /** Undefined if it took nothing. */
+  rule: Rule | undefined;
+  key: string;
+  /** The key and the distinct value that it made a regular. */
+  pair: string;
+  delay: number;
+  remaining: number;
+}
+
+export interface Placing {
+  /** Limits with the same name share their counts. */
+  readonly name: string;
+  /** Where it is written, among the entry's options. */
+  readonly path: (string | number)[];
+  readonly enforced: boolean;
+}
+
+/** One limit of one chain entry, as this gateway counts it. */
+export class Limit {
+  readonly key: Key;
+  readonly clustered: boolean;
+  /** The latest request's. It is reused, so that neither passing nor refusing allocates. */
+  readonly charge: Charge = { limit: this, rule: undefined, key: '', pair: '', delay: 0, remaining: 0 };
+  readonly #host: Host;
+  readonly #commons: Commons;
+  readonly #rules: Rules;
+  readonly #ip: Field;
+  readonly #distinct: Key | undefined;
+  readonly #label: string;
+  readonly #policy: string;
+  readonly #ban: { strikes: Quota; time: number; imposed: Counter } | undefined;
+  readonly #refusals = new Map<number, Refusal>();
+
+  constructor(options: LimitOptions, { name, path, enforced }: Placing, host: Host, commons: Commons) {
+    const { by = [], distinct, ban } = options;
+    this.key = compileKey(host, by);
+    this.clustered = options.scope === 'cluster';
+    this.#host = host;
+    this.#commons = commons;
+    this.#rules = new Rules(options, name, this.key, commons.table, path);
+    this.#ip = host.field('ip');
+    this.#distinct = distinct && compileKey(host, distinct);
+    this.#label = options.name ?? host.route;
+    this.#policy = options.name ?? 'default';
+    if (ban && enforced) {
+      const { count, period } = ban.after;
+      this.#ban = {
+        strikes: {
+          space: commons.table.space(`${name} strikes ${period}`),
+          algorithm: new SlidingWindow(count, period),
+        },
+        time: ban.for,
+        imposed: host.metrics.counter('sluice_bans_total', 'Bans that limits have imposed.', { route: host.route }),
+      };
+    }
+  }
+
+  isBanned(request: Inbound): boolean {
+    const value = this.key.read(request);
+    const { subject } = value === undefined ? this.#rules.byAddress : this.#rules.usual;
+    return this.#commons.bans.has(subject, value ?? this.#ip.read(request) ?? '');
+  }
+
+  /** Counts the request and fills in `charge`, or refuses it. */
+  take(request: Inbound, now: number): Refusal | undefined {
+    const { charge } = this;
+    const { counters } = this.#commons;
+    charge.rule = undefined;
+    const value = this.key.read(request);
+    const rule = value === undefined ? this.#rules.byAddress : this.#rules.of(value, request.ip);
+    if (rule === 'unlimited') return undefined;
+    const key = value ?? this.#ip.read(request) ?? '';
+
+    if (rule.regulars) {
+      charge.pair = `${key.length}:${key}${this.#distinct?.read(request) ?? ''}`;
+      const standing = rule.regulars.greet(charge.pair, now);
+      if (standing === 'due') counters.force(rule, key, now);
+      if (standing !== 'stranger') return undefined;
+    }
+    const wait = counters.take(rule, key, now);
+    if (Roster.isDue(counters.requests)) this.#nominate(rule, key, now);
+    if (wait > 0) return this.refuse(rule, key, wait, now);
+    rule.regulars?.add(charge.pair, now);
+    charge.rule = rule;
+    charge.key = key;
+    charge.delay = counters.delay;
+    charge.remaining = counters.remaining;
+    return undefined;
+  }
+
+  giveBack({ rule, key, pair }: Charge): void {
+    if (!rule) return;
+    this.#commons.counters.giveBack(rule, key);
+    rule.regulars?.remove(pair);
+  }
+
+  refuse(rule: Rule, key: string, wait: number, now: number): Refusal {
+    if (this.#ban) this.#strike(rule, key, now);
+    const retryAfter = Math.min(LONGEST_RETRY_AFTER, Math.ceil(wait / 1000));
+    let reply = this.#refusals.get(retryAfter);
+    if (!reply) {
+      reply = refusal('rate_limited', { retryAfter, headers: { RateLimit: this.header(0, retryAfter) } });
+      this.#refusals.set(retryAfter, reply);
+    }
+    return reply;
+  }
+
+  header(remaining: number, seconds: number): string {
+    return `"${this.#policy}";r=${remaining};t=${seconds}`;
+  }
+
+  #nominate({ subject }: Rule, key: string, now: number): void {
+    const { roster, counters } = this.#commons;
+    roster.nominate(counters.at, now, () => ({ limit: this.#label, ...subject.describe(key, this.#host) }));
+  }
+
+  #strike({ subject, space }: Rule, key: string, now: number): void {
+    const { counters, bans } = this.#commons;
+    if (!this.#ban || !bans.hasRoom) return;
+    // Each rule has its own strikes, or a value could earn them for the address that it spells.
+    const strikes = { algorithm: this.#ban.strikes.algorithm, space: this.#ban.strikes.space ^ space };
+    if (counters.take(strikes, key, now) === 0 && counters.remaining > 0) return;
+    // A key whose ban is lifted starts afresh.
+    counters.forget(strikes, key);
+    const { id, by, value } = subject.describe(key, this.#host);
+    bans.board.set(id, { by, value, limit: this.#label }, this.#ban.time);
+    this.#ban.imposed.add(1);
+  }
+}

@@ -1,0 +1,80 @@
+import { type Key, Networks, network, OptionError, type Rate } from 'sluice-gateway/sdk';
+import { type Algorithm, Bucket, FixedWindow, SlidingWindow } from './algorithms.js';
+import type { Quota } from './counters.js';
+import type { LimitOptions } from './options.js';
+import { Regulars } from './regulars.js';
+import { Subject } from './subject.js';
+import type { Table } from './table.js';
+
+const DEFAULT_WAIT = 1000;
+
+/** They are tried one by one. */
+const MOST_RANGES = 64;
+
+/** How some of a limit's keys are counted. */
+export interface Rule extends Quota {
+  /** The same on every gateway. It leaves out the count, so that an edited limit goes on with what it has seen. */
+  readonly name: string;
+  readonly subject: Subject;
+  readonly regulars: Regulars | undefined;
+}
+
+/** The rules of one limit. */
+export class Rules {
+  /** Leaving the field out is no way round the limit, and no value can pose as an address. */
+  readonly byAddress: Rule;
+  readonly usual: Rule;
+  readonly #values = new Map<string, Rule | 'unlimited'>();
+  readonly #ranges: { networks: Networks; size: bigint; rule: Rule | 'unlimited' }[] = [];
+
+  constructor(options: LimitOptions, name: string, key: Key, table: Table, path: (string | number)[]) {
+    const { by = [], except = {}, distinct } = options;
+    const ruleFor = (rate: Rate, fields: readonly string[], kind = 'value'): Rule => {
+      const algorithm = algorithmFor(options, rate);
+      const own = `${name} ${kind} ${algorithm.kind} ${rate.period}`;
+      const regulars = distinct && new Regulars(table, own, rate.period);
+      return { name: own, space: table.space(own), algorithm, subject: new Subject(fields), regulars };
+    };
+    this.usual = ruleFor(options.rate, by);
+    this.byAddress = ruleFor(options.rate, ['ip'], 'address');
+
+    for (const [value, rate] of Object.entries(except)) {
+      const rule = rate === 'unlimited' ? rate : ruleFor(rate, by);
+      if (by[0] !== 'ip') {
+        this.#values.set(key.of([value]), rule);
+        continue;
+      }
+      const range = network().safeParse(value).data;
+      if (!range) throw new OptionError('expected an address or a range such as 10.0.0.0/8', ...path, 'except', value);
+      this.#ranges.push({ networks: new Networks([range]), size: range.last - range.first, rule });
+    }
+    if (this.#ranges.length > MOST_RANGES) {
+      throw new OptionError(`expected at most ${MOST_RANGES} addresses and ranges`, ...path, 'except');
+    }
+    this.#ranges.sort((a, b) => Number(a.size - b.size));
+  }
+
+  of(key: string, ip: string): Rule | 'unlimited' {
+    if (this.#values.size > 0) return this.#values.get(key) ?? this.usual;
+    for (const { networks, rule } of this.#ranges) if (networks.has(ip)) return rule;
+    return this.usual;
+  }
+}
+
+function algorithmFor(options: LimitOptions, { count, period }: Rate): Algorithm {
+  switch (options.algorithm) {
+    case 'fixed-window':
+      return new FixedWindow(count, period);
+    case 'token-bucket':
+      // An exception's burst is in proportion to its count.
+      return Bucket.token(
+        count,
+        period,
+        Math.ceil(((options.burst ?? options.rate.count) * count) / options.rate.count),
+      );
+    case 'leaky-bucket':
+      return Bucket.leaky(count, period, options.max_wait ?? DEFAULT_WAIT);
+    default:
+      return new SlidingWindow(count, period);
+  }
+}

@@ -1,0 +1,54 @@
+import { hash } from 'node:crypto';
+import { Fingerprint, type Host } from 'sluice-gateway/sdk';
+
+const PUBLIC_FIELD = /^(?:ip|method|host|path|param\..*)$/;
+const LONGEST_VALUE = 100;
+
+/** With no seed, so that all gateways agree. */
+const print = new Fingerprint();
+
+/** A key as the admin port shows it. `value` is null where it could be a secret. */
+export interface Description {
+  readonly id: string;
+  readonly by: readonly string[];
+  readonly value: string | null;
+}
+
+export const ID = /^[\da-f]{32}$/;
+
+/** An id begins with its key's hint. */
+export const hintIn = (id: string): number => Number.parseInt(id.slice(0, 7), 16);
+
+/** What a key stands for, such as a buyer or an address. Limits with the same fields have the same subject. */
+export class Subject {
+  readonly by: readonly string[];
+  readonly #name: string;
+  readonly #space: number;
+
+  constructor(by: readonly string[]) {
+    this.by = by;
+    this.#name = nameOf(by);
+    this.#space = print.of(0, this.#name).high;
+  }
+
+  /** Far cheaper than the id, and enough to tell that most keys are not in a set. */
+  hint(key: string): number {
+    return print.of(this.#space, key).high >>> 4;
+  }
+
+  id(key: string): string {
+    return this.hint(key).toString(16).padStart(7, '0') + hash('sha256', `${this.#name}\n${key}`).slice(0, 25);
+  }
+
+  describe(key: string, { userFields, ledger }: Pick<Host, 'userFields' | 'ledger'>): Description {
+    const { by } = this;
+    const userInPath = userFields.some((field) => /^(?:path|param)/.test(field));
+    const isPublic = (field: string) => PUBLIC_FIELD.test(field) && !(userInPath && field.startsWith('pa'));
+    const shown = by.length === 1 && (by.every(isPublic) || ledger.sales.some(({ skus }) => skus.includes(key)));
+    // Copied, because a slice would keep a request's whole head in memory.
+    return { id: this.id(key), by, value: shown ? Buffer.from(key.slice(0, LONGEST_VALUE)).toString() : null };
+  }
+}
+
+export const nameOf = (by: readonly string[]): string =>
+  by.map((field) => (field.startsWith('header.') ? field.toLowerCase() : field)).join(' ');
