@@ -1,0 +1,33 @@
+/** The rest of a longer User-Agent is not read. */
+const LONGEST_AGENT = 512;
+
+/** Stands for a missing User-Agent, as it does in access logs. */
+const NONE = '-';
+
+/** Patterns that match anywhere, without case. `*` is any text. They are no regular expressions, and never backtrack. */
+export class Agents {
+  readonly #patterns: string[][];
+  readonly #takesNone: boolean;
+
+  constructor(patterns: readonly string[]) {
+    this.#takesNone = patterns.includes(NONE);
+    this.#patterns = patterns.filter((pattern) => pattern !== NONE).map((pattern) => pattern.toLowerCase().split('*'));
+  }
+
+  has(agent: string | undefined): boolean {
+    if (!agent) return this.#takesNone;
+    const text = agent.slice(0, LONGEST_AGENT).toLowerCase();
+    for (const pieces of this.#patterns) if (holdsInOrder(text, pieces)) return true;
+    return false;
+  }
+}
+
+function holdsInOrder(text: string, pieces: readonly string[]): boolean {
+  let from = 0;
+  for (const piece of pieces) {
+    const at = text.indexOf(piece, from);
+    if (at < 0) return false;
+    from = at + piece.length;
+  }
+  return true;
+}

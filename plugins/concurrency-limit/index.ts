@@ -1,0 +1,84 @@
+import {
+  compileKey,
+  count,
+  definePlugin,
+  duration,
+  fieldName,
+  oneOrMore,
+  refusal,
+  type Watcher,
+  z,
+} from 'sluice-gateway/sdk';
+import { Queues } from './queues.js';
+import { Seats } from './seats.js';
+
+/** For all keys of one route on one worker. */
+const MOST_WAITING = 10_000;
+
+const schema = z.strictObject({
+  max: count(1),
+  by: oneOrMore(fieldName()).optional(),
+  queue: count(0, MOST_WAITING).default(0),
+  max_wait: duration()
+    .refine((wait) => wait <= 30_000, 'expected at most 30s')
+    .prefault('5s'),
+  name: z
+    .string()
+    .regex(/^[a-z\d][\w-]{0,63}$/i, 'expected up to 64 letters, digits, "-" and "_"')
+    .optional(),
+  enforce: z.boolean().default(true),
+});
+
+const KEY_IS_BUSY = refusal('rate_limited', { retryAfter: 1 });
+const ROUTE_IS_BUSY = refusal('overloaded', { retryAfter: 1 });
+
+export default definePlugin({
+  name: 'concurrency-limit',
+  schema,
+  create({ max, by = [], queue, max_wait, name, enforce }, host) {
+    const { route, metrics } = host;
+    const seats = new Seats(host.shared('seats', Seats.BYTES));
+    const queues = new Queues(seats, max, max_wait);
+    const key = compileKey(host, by);
+    const ip = host.field('ip');
+    const byValue = seats.space(`${name ?? host.id} ${by}`);
+    const byAddress = seats.space(`${name ?? host.id} ${by} address`);
+    const busy = by.length > 0 ? KEY_IS_BUSY : ROUTE_IS_BUSY;
+
+    const load = host.keep(`load ${route}`, () => ({ active: 0, waiting: 0 }));
+    for (const state of ['active', 'waiting'] as const) {
+      metrics.gauge('sluice_concurrency', 'Requests at a concurrency limit.', { route, state }, () => load[state]);
+    }
+
+    function seated(slot: number): Watcher {
+      load.active++;
+      return {
+        onEnd() {
+          load.active--;
+          seats.leave(slot);
+          queues.advance(slot);
+        },
+      };
+    }
+
+    // A rehearsal holds no one back: those who would have waited go straight on.
+    const [seatsEach, ticketsEach] = enforce ? [max, queue] : [max + queue, 0];
+
+    return {
+      rehearses: !enforce,
+      onRequest(request) {
+        const value = key.read(request);
+        const space = value === undefined ? byAddress : byValue;
+        const tickets = load.waiting < MOST_WAITING ? ticketsEach : 0;
+        const hold = seats.enter(space, value ?? ip.read(request) ?? '', seatsEach, tickets);
+        if (!hold) return busy;
+        if (hold.ticket === 0) return seated(hold.slot);
+        load.waiting++;
+        return queues.wait(hold, request).then((hasSeat) => {
+          load.waiting--;
+          return hasSeat ? seated(hold.slot) : busy;
+        });
+      },
+    };
+  },
+});
