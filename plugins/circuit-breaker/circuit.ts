@@ -2,22 +2,34 @@ import { lock, unlock } from 'sluice-gateway/sdk';
 
 export interface CircuitOptions {
   failure_ratio: number;
+  slow_ratio: number;
   min_requests: number;
   window: number;
   open_for: number;
+  max_open_for: number;
+  probes: number;
+  probe_timeout: number;
 }
+
+export type Result = 'good' | 'slow' | 'failed';
+
+export const MOST_PROBES = 16;
 
 /** The window slides in this many steps. */
 const BUCKETS = 10;
 
-// The cells of a circuit: when the next probe may go (zero while closed), the number of the latest probe, and for each
-// bucket, which stretch of time it counts, its requests and its failures.
-const PROBE_AT = 0;
-const PROBE = 1;
-const FIRST_BUCKET = 2;
-const CELLS = FIRST_BUCKET + BUCKETS * 3;
+// The cells of a circuit: until when it is open (zero while closed), how often in a row it has opened, when it last
+// closed, and the number of the latest probe. Then for each probe, its number and its deadline, which is Infinity once
+// it has succeeded. Then for each bucket, which stretch of time it counts, its requests, its failures and its slow calls.
+const OPEN_UNTIL = 0;
+const TRIPS = 1;
+const CLOSED_AT = 2;
+const LATEST_PROBE = 3;
+const FIRST_PROBE = 4;
+const FIRST_BUCKET = FIRST_PROBE + MOST_PROBES * 2;
+const CELLS = FIRST_BUCKET + BUCKETS * 4;
 
-/** One server's circuit, in memory that threads share: closed, open, or half-open with one probe out. */
+/** One server's circuit, in memory that threads share: closed, open, or half-open with a few probes out. */
 export class Circuit {
   static readonly BYTES = 8 + CELLS * 8;
   readonly #options: CircuitOptions;
@@ -31,56 +43,101 @@ export class Circuit {
   }
 
   get closed(): boolean {
-    return this.#cells[PROBE_AT] === 0;
+    return this.#cells[OPEN_UNTIL] === 0;
+  }
+
+  /** Milliseconds until it takes probes. */
+  openFor(now: number): number {
+    return Math.max(0, this.#get(OPEN_UNTIL) - now);
   }
 
   /** Counts an ordinary request. Returns whether that opened the circuit. */
-  record(failed: boolean, now: number): boolean {
+  record(result: Result, now: number): boolean {
     lock(this.#lock, 0);
-    const opens = this.closed && this.#count(failed, now);
-    if (opens) this.#cells[PROBE_AT] = now + this.#options.open_for;
+    const opens = this.closed && this.#count(result, now);
+    // A server that holds up for the probes but not for the crowd has not recovered.
+    if (opens && now - this.#get(CLOSED_AT) >= this.#options.window) this.#cells[TRIPS] = 0;
+    if (opens) this.#open(now);
     unlock(this.#lock, 0);
     return opens;
   }
 
-  /** Returns the number of a probe that may go now, if one may. If it has no result in `patience`, another may go. */
-  takeProbe(now: number, patience: number): number | undefined {
-    const cells = this.#cells;
-    if (now < (cells[PROBE_AT] as number)) return undefined;
+  /** Returns the number of a probe that may go now, if one may. It takes the place of one that is past its deadline. */
+  takeProbe(now: number): number | undefined {
+    if (this.openFor(now) > 0) return undefined;
+    const { probes, probe_timeout } = this.#options;
+    let probe: number | undefined;
     lock(this.#lock, 0);
-    const probe = !this.closed && now >= (cells[PROBE_AT] as number) ? (cells[PROBE] as number) + 1 : undefined;
-    if (probe !== undefined) cells.set([now + patience, probe], PROBE_AT);
+    if (!this.closed && this.openFor(now) === 0) {
+      // At least one may go, even if `probes` has been edited down to those that have succeeded.
+      const places = Math.max(probes, this.#succeeded() + 1);
+      for (let at = FIRST_PROBE; at < FIRST_PROBE + places * 2 && probe === undefined; at += 2) {
+        if (now < this.#get(at + 1)) continue;
+        probe = ++(this.#cells[LATEST_PROBE] as number);
+        this.#cells.set([probe, now + probe_timeout], at);
+      }
+    }
     unlock(this.#lock, 0);
     return probe;
   }
 
-  /** `failed` is undefined if the probe told nothing about the server. Returns whether the circuit closed. */
-  endProbe(probe: number, failed: boolean | undefined, now: number): boolean {
-    const cells = this.#cells;
+  /** There is no result if the probe told nothing about the server. Returns what became of the circuit. */
+  endProbe(probe: number, result: Result | undefined, now: number): 'opened' | 'closed' | undefined {
+    let change: 'opened' | 'closed' | undefined;
     lock(this.#lock, 0);
-    const current = !this.closed && cells[PROBE] === probe;
-    if (current && failed === false) cells.fill(0, FIRST_BUCKET)[PROBE_AT] = 0;
-    else if (current) cells[PROBE_AT] = failed ? now + this.#options.open_for : now;
+    for (let at = FIRST_PROBE; at < FIRST_BUCKET; at += 2) {
+      if (this.#get(at) !== probe) continue;
+      this.#cells.set([0, result === 'good' ? Infinity : 0], at);
+      if (result === 'good') change = this.#succeeded() >= this.#options.probes ? 'closed' : undefined;
+      else if (result) change = 'opened';
+    }
+    if (change === 'opened') this.#open(now);
+    if (change === 'closed') this.#close(now);
     unlock(this.#lock, 0);
-    return current && failed === false;
+    return change;
   }
 
-  /** Returns whether the window now holds too many failures. */
-  #count(failed: boolean, now: number): boolean {
+  #open(now: number): void {
+    const { open_for, max_open_for } = this.#options;
+    const trips = (this.#cells[TRIPS] as number)++;
+    this.#cells.fill(0, FIRST_PROBE)[OPEN_UNTIL] = now + Math.min(max_open_for, open_for * 2 ** trips);
+  }
+
+  #close(now: number): void {
+    this.#cells.fill(0, FIRST_PROBE)[OPEN_UNTIL] = 0;
+    this.#cells[CLOSED_AT] = now;
+  }
+
+  #succeeded(): number {
+    let succeeded = 0;
+    for (let at = FIRST_PROBE; at < FIRST_BUCKET; at += 2) if (this.#get(at + 1) === Infinity) succeeded++;
+    return succeeded;
+  }
+
+  /** Returns whether the window now holds too many failures or slow calls. */
+  #count(result: Result, now: number): boolean {
     const cells = this.#cells;
-    const stretch = Math.floor((now * BUCKETS) / this.#options.window);
-    const bucket = FIRST_BUCKET + (stretch % BUCKETS) * 3;
-    if (cells[bucket] !== stretch) cells.set([stretch, 0, 0], bucket);
+    const { window, min_requests, failure_ratio, slow_ratio } = this.#options;
+    const stretch = Math.floor((now * BUCKETS) / window);
+    const bucket = FIRST_BUCKET + (stretch % BUCKETS) * 4;
+    if (cells[bucket] !== stretch) cells.set([stretch, 0, 0, 0], bucket);
     (cells[bucket + 1] as number)++;
-    if (failed) (cells[bucket + 2] as number)++;
+    if (result !== 'good') (cells[bucket + (result === 'failed' ? 2 : 3)] as number)++;
 
     let requests = 0;
-    let failures = 0;
-    for (let at = FIRST_BUCKET; at < CELLS; at += 3) {
-      if (Math.abs(stretch - (cells[at] as number)) >= BUCKETS) continue;
-      requests += cells[at + 1] as number;
-      failures += cells[at + 2] as number;
+    let failed = 0;
+    let slow = 0;
+    for (let at = FIRST_BUCKET; at < CELLS; at += 4) {
+      if (Math.abs(stretch - this.#get(at)) >= BUCKETS) continue;
+      requests += this.#get(at + 1);
+      failed += this.#get(at + 2);
+      slow += this.#get(at + 3);
     }
-    return failures > 0 && requests >= this.#options.min_requests && failures / requests >= this.#options.failure_ratio;
+    if (requests < min_requests) return false;
+    return (failed > 0 && failed / requests >= failure_ratio) || (slow > 0 && slow / requests >= slow_ratio);
+  }
+
+  #get(cell: number): number {
+    return this.#cells[cell] as number;
   }
 }

@@ -2,70 +2,85 @@ import {
   count,
   definePlugin,
   duration,
-  type Outcome,
+  OptionError,
+  type Refusal,
   ratio,
   refusal,
   type Server,
-  type Watcher,
+  wording,
   z,
 } from 'sluice-gateway/sdk';
-import { Circuit } from './circuit.js';
+import { MOST_PROBES } from './circuit.js';
+import { Panel } from './panel.js';
 
-const schema = z.strictObject({
-  failure_ratio: ratio().prefault('50%'),
-  min_requests: count(1).default(20),
-  window: duration().prefault('10s'),
-  open_for: duration().prefault('5s'),
-  // Not 500: in many shops, any one client can provoke that at will.
-  statuses: z.array(count(400, 599)).default([502, 503, 504]),
-});
+const schema = z
+  .strictObject({
+    failure_ratio: ratio().prefault('50%'),
+    // Not 500: in many shops, any one client can provoke that at will.
+    statuses: z.preprocess((value) => [value].flat(), z.array(count(400, 599))).default([502, 503, 504]),
+    slow_after: duration().optional(),
+    slow_ratio: ratio().optional(),
+    min_requests: count(1).default(20),
+    window: duration().prefault('10s'),
+    open_for: duration().prefault('5s'),
+    max_open_for: duration().optional(),
+    probes: count(1, MOST_PROBES).default(1),
+    probe_timeout: duration().optional(),
+    reply: wording().optional(),
+    fallback: z.string().optional(),
+    enforce: z.boolean().default(true),
+  })
+  .refine(({ reply, fallback }) => !reply || fallback === undefined, 'expected "reply" or "fallback", not both');
+
+const LONGEST_RETRY_AFTER = 3600;
+
+const isHealthy = ({ healthy }: Server) => healthy;
 
 export default definePlugin({
   name: 'circuit-breaker',
   schema,
-  create(options, { id, route, upstream, clock, log, shared }) {
-    const open = refusal('circuit_open', { retryAfter: options.open_for / 1000 });
-    const circuits = new Map(
-      upstream.servers.map((server) => [server, new Circuit(shared(`${id} ${server.origin}`, Circuit.BYTES), options)]),
-    );
-    const isClosed = (server: Server) => circuits.get(server)?.closed ?? true;
+  create(options, host) {
+    const { open_for, max_open_for = open_for * 8, probe_timeout = host.upstream.timeout, enforce } = options;
+    const { slow_after = Infinity, slow_ratio = 0.5, reply, fallback } = options;
+    if (max_open_for < open_for) throw new OptionError('expected at least "open_for"', 'max_open_for');
+    if (options.slow_ratio !== undefined && slow_after === Infinity) {
+      throw new OptionError('expected "slow_after" too, which says what is slow', 'slow_ratio');
+    }
+    const panel = new Panel({ ...options, max_open_for, probe_timeout, slow_after, slow_ratio }, host);
+    const nextFallback = fallback === undefined ? undefined : host.upstreamNamed(fallback).inTurn();
+    const refusals: Refusal[] = [];
 
-    /** Undefined if the exchange says nothing about the server. */
-    const failed = ({ status, fault }: Outcome) =>
-      fault === 'upstream' || (status === undefined ? undefined : options.statuses.includes(status));
-
-    const counting: Watcher = {
-      onEnd(outcome) {
-        const { server } = outcome;
-        const failure = failed(outcome);
-        if (server && failure !== undefined && circuits.get(server)?.record(failure, clock.now())) {
-          log.warn({ route, server: server.origin }, 'circuit opened');
-        }
-      },
-    };
-
-    const probing = (server: Server, circuit: Circuit, probe: number): Watcher => ({
-      onEnd(outcome) {
-        if (circuit.endProbe(probe, failed(outcome), clock.now())) {
-          log.info({ route, server: server.origin }, 'circuit closed');
-        }
-      },
-    });
+    function circuitOpen(servers: readonly Server[], now: number): Refusal {
+      let retryAfter = LONGEST_RETRY_AFTER;
+      for (const server of servers)
+        retryAfter = Math.min(retryAfter, Math.ceil(panel.openFor(server, now) / 1000) || 1);
+      refusals[retryAfter] ??= refusal('circuit_open', { retryAfter, wording: reply });
+      return refusals[retryAfter] as Refusal;
+    }
 
     return {
       steers: true,
+      rehearses: !enforce,
       onRequest(request) {
-        if (request.servers.every(isClosed)) return counting;
-        for (const server of request.servers) {
-          const circuit = circuits.get(server);
-          if (!circuit || circuit.closed) break;
-          const probe = circuit.takeProbe(clock.now(), upstream.timeout);
-          if (probe === undefined) continue;
-          request.servers = [server];
-          return probing(server, circuit, probe);
+        const { servers } = request;
+        if (servers.every(panel.isClosed)) return panel.counting;
+        const now = host.clock.now();
+        const closed = servers.filter(panel.isClosed);
+        for (const server of servers.some(isHealthy) ? servers.filter(isHealthy) : servers) {
+          if (panel.isClosed(server)) break;
+          const probing = panel.probe(server, now);
+          if (!probing) continue;
+          // A probe that cannot connect goes on to a sound server, so no buyer pays for it.
+          if (enforce) request.servers = [server, ...closed];
+          return probing;
         }
-        request.servers = request.servers.filter(isClosed);
-        return request.servers.length > 0 ? counting : open;
+        if (closed.length > 0) {
+          if (enforce) request.servers = closed;
+          return panel.counting;
+        }
+        if (!nextFallback || !enforce) return circuitOpen(servers, now);
+        request.servers = nextFallback();
+        return undefined;
       },
     };
   },

@@ -1,23 +1,30 @@
-import { definePlugin, fieldName, oneOrMore, z } from 'sluice-gateway/sdk';
+import { definePlugin, fieldName, type Inbound, oneOrMore, type Server, z } from 'sluice-gateway/sdk';
+import { asSent } from './as-sent.js';
 import { Ring } from './ring.js';
 
-const schema = z.strictObject({ by: oneOrMore(fieldName()).prefault('user') });
+const schema = z.strictObject({
+  by: oneOrMore(fieldName()).prefault('user'),
+  as_sent: z.boolean().default(false),
+});
 
 export default definePlugin({
   name: 'hash-route',
   schema,
-  create({ by }, host) {
+  create({ by, as_sent }, host) {
     const field = host.field(by);
-    const ring = new Ring(host.upstream.servers, ({ origin }) => {
-      const { hostname, port } = new URL(origin);
-      return { host: hostname, port };
-    });
+    const ip = host.field('ip');
+    const keyOf = as_sent ? asSent(by, host) : (request: Inbound) => field.read(request);
+    const { name, servers } = host.upstream;
+    const ringOf = (upstream: string, members: readonly Server[]) => host.perConfig(upstream, () => new Ring(members));
+    const ownRing = ringOf(name, servers);
     return {
       steers: true,
       onRequest(request) {
+        // An earlier step may have turned to another upstream, or ruled some servers out.
         const allowed = request.servers;
-        const order = ring.order(field.read(request) ?? request.ip);
-        // An earlier step may have ruled some servers out.
+        const upstream = allowed[0]?.upstream ?? name;
+        const ring = upstream === name ? ownRing : ringOf(upstream, host.upstreamNamed(upstream).servers);
+        const order = ring.order(keyOf(request) ?? ip.read(request) ?? '');
         request.servers = allowed.length === order.length ? order : order.filter((server) => allowed.includes(server));
         return undefined;
       },

@@ -1,35 +1,48 @@
 import { crc32 } from 'node:zlib';
 
-const POINTS_PER_MEMBER = 160;
+const POINTS_PER_WEIGHT = 160;
+
+/** So many members follow the ring. The rest come in the order listed, which spares a walk round a lopsided ring. */
+const MOST_ON_RING = 8;
+
+/** Orders are kept until they have this many entries together. */
+const MOST_KEPT = 2 ** 20;
+
+export interface Weighted {
+  /** `host` or `host:port`. */
+  readonly address: string;
+  readonly weight: number;
+}
 
 /**
- * A consistent-hash ring. A member's points depend only on its own name, so when one leaves, only its keys move.
+ * A consistent-hash ring with the same points as nginx's `hash ... consistent`. A member's points depend only on its own
+ * address and weight, so when one leaves, only its keys move.
  */
-export class Ring<Member> {
+export class Ring<Member extends Weighted> {
+  readonly #members: readonly Member[];
   readonly #hashes: Uint32Array;
   readonly #owners: Member[];
-  readonly #size: number;
-  readonly #orders: (readonly Member[])[] = [];
+  readonly #orders = new Map<number, readonly Member[]>();
 
-  constructor(members: readonly Member[], addressOf: (member: Member) => { host: string; port: string }) {
+  constructor(members: readonly Member[]) {
     const points = members.flatMap((member) => {
-      const { host, port } = addressOf(member);
+      const [, host, port = ''] = /^(.*?)(?::(\d*))?$/.exec(member.address) ?? [];
       const base = crc32(`${host}\0${port}`);
       const previous = Buffer.alloc(4);
-      return Array.from({ length: POINTS_PER_MEMBER }, () => {
+      return Array.from({ length: POINTS_PER_WEIGHT * member.weight }, () => {
         const hash = crc32(previous, base);
         previous.writeUInt32LE(hash);
         return { hash, member };
       });
     });
     points.sort((a, b) => a.hash - b.hash);
+    this.#members = members;
     this.#hashes = Uint32Array.from(points, ({ hash }) => hash);
     this.#owners = points.map(({ member }) => member);
-    this.#size = members.length;
   }
 
   /** All members: the key's own first, then those that it would move to, in turn. */
-  order(key: string): readonly Member[] {
+  order(key: string | Buffer): readonly Member[] {
     const hash = crc32(key);
     let low = 0;
     let high = this.#hashes.length;
@@ -38,13 +51,17 @@ export class Ring<Member> {
       if ((this.#hashes[middle] as number) < hash) low = middle + 1;
       else high = middle;
     }
-    this.#orders[low] ??= this.#walkFrom(low);
-    return this.#orders[low] as readonly Member[];
+    return this.#orders.get(low) ?? this.#walkFrom(low);
   }
 
   #walkFrom(point: number): Member[] {
-    const order = new Set<Member>();
-    for (let at = point; order.size < this.#size; at++) order.add(this.#owners[at % this.#owners.length] as Member);
-    return [...order];
+    const members = this.#members;
+    const met = new Set<Member>();
+    for (let at = point; met.size < Math.min(members.length, MOST_ON_RING); at++) {
+      met.add(this.#owners[at % this.#owners.length] as Member);
+    }
+    const order = [...met, ...members.filter((member) => !met.has(member))];
+    if (this.#orders.size * members.length < MOST_KEPT) this.#orders.set(point, order);
+    return order;
   }
 }

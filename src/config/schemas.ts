@@ -87,7 +87,9 @@ const tls = (folder: string) =>
 
 const origin = parsed('a URL without a path, such as http://127.0.0.1:3000', (written) => {
   const url = URL.parse(written);
-  return url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` ? url.origin : undefined;
+  return url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/`
+    ? { url: url.origin, address: written.replace(/^.*:\/\/|\/$/g, '') }
+    : undefined;
 });
 
 /** It bounds the size of a round robin's schedule, and of a hash ring. */
@@ -95,7 +97,9 @@ const MOST_WEIGHT = 10_000;
 
 const server = z.preprocess(
   (written) => (typeof written === 'object' ? written : { url: written }),
-  z.strictObject({ url: origin, weight: count(1, 1000).default(1) }),
+  z
+    .strictObject({ url: origin, weight: count(1, 1000).default(1) })
+    .transform(({ url, weight }) => ({ ...url, weight })),
 );
 
 const health = z.strictObject({

@@ -17,6 +17,7 @@ export interface Borrower {
 /** One worker's connections to one server. undici's own pool would bound neither its queue nor the wait in it. */
 export class Pool implements Server {
   readonly origin: string;
+  readonly address: string;
   readonly upstream: string;
   readonly timeout: number;
   readonly weight: number;
@@ -31,12 +32,13 @@ export class Pool implements Server {
   readonly #line: Line<Borrower>;
 
   constructor(
-    { url: origin, weight }: UpstreamConfig['servers'][number],
+    { url: origin, address, weight }: UpstreamConfig['servers'][number],
     config: UpstreamConfig,
     health: SharedArrayBuffer,
     log: Log,
   ) {
     this.origin = origin;
+    this.address = address;
     this.upstream = config.name;
     this.weight = weight;
     this.#unhealthy = new Uint8Array(health);

@@ -4,6 +4,8 @@ import type { Refusal } from './reply.js';
 export interface Server {
   /** Such as `http://10.0.0.1:3000`. */
   readonly origin: string;
+  /** The host and any port, as the config spells them. */
+  readonly address: string;
   /** Its upstream's name. */
   readonly upstream: string;
   /** Its upstream's. */
