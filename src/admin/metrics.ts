@@ -1,4 +1,5 @@
-import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { createRequire } from 'node:module';
+import { AggregatorRegistry, collectDefaultMetrics, Registry } from 'prom-client';
 import type { Sample } from '../runtime/meters.js';
 import type { LiveLedger } from '../stock/ledger.js';
 import { summarise } from '../stock/summary.js';
@@ -6,6 +7,16 @@ import { summarise } from '../stock/summary.js';
 // The only module that knows prom-client.
 
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+
+export const VERSION: string = createRequire(import.meta.url)('../../../package.json').version;
+
+const BUILD: Sample = {
+  type: 'gauge',
+  name: 'sluice_build_info',
+  help: 'Always 1. The labels are the versions of Sluice and of Node.',
+  labels: { version: VERSION, node: process.versions.node },
+  value: 1,
+};
 
 let processMetrics: Registry | undefined;
 
@@ -16,13 +27,24 @@ export async function renderMetrics(samples: Iterable<Sample>): Promise<string> 
     // Sampling the loop's delay wakes the process, so it is done less often than by default.
     collectDefaultMetrics({ register: processMetrics, eventLoopMonitoringPrecision: 100 });
   }
-  const registry = new Registry();
-  for (const { type, name, help, labels, value } of samples) {
-    const options = { name, help, labelNames: Object.keys(labels), registers: [registry] };
-    const metric = registry.getSingleMetric(name) ?? (type === 'counter' ? new Counter(options) : new Gauge(options));
-    (metric as Counter | Gauge).inc(labels, value);
-  }
+  const registry = AggregatorRegistry.aggregate([[...samples, BUILD].map(asMetric)]);
   return `${await registry.metrics()}\n${await processMetrics.metrics()}`;
+}
+
+/** The form in which prom-client takes metrics from other processes. */
+function asMetric({ type, name, help, labels, value, buckets }: Sample) {
+  const metric = { type, name, help, aggregator: 'sum' };
+  if (!buckets) return { ...metric, values: [{ labels, value }] };
+  let count = 0;
+  const values = buckets.counts.map((here, index) => {
+    count += here;
+    return { metricName: `${name}_bucket`, labels: { ...labels, le: buckets.bounds[index] ?? '+Inf' }, value: count };
+  });
+  const totals = [
+    { metricName: `${name}_sum`, labels, value },
+    { metricName: `${name}_count`, labels, value: count },
+  ];
+  return { ...metric, values: [...values, ...totals] };
 }
 
 /** The ledger is the same for every worker, so it is read from one view and not summed. */

@@ -1,7 +1,7 @@
 import { buildConnector, Client } from 'undici';
 import type { UpstreamConfig } from '../config/config.js';
 import { sparingly } from '../runtime/log.js';
-import { Line, type Log, type Place, type Server } from '../sdk/index.js';
+import { type Histogram, Line, type Log, type Metrics, type Place, type Server } from '../sdk/index.js';
 
 const LARGEST_RESPONSE_HEAD = 64 * 1024;
 
@@ -21,6 +21,8 @@ export class Pool implements Server {
   readonly upstream: string;
   readonly timeout: number;
   readonly weight: number;
+  /** In seconds. */
+  readonly latency: Histogram;
   readonly logFailure: (facts: object) => void;
   readonly #config: UpstreamConfig;
   /** Shared by all workers. */
@@ -36,6 +38,7 @@ export class Pool implements Server {
     config: UpstreamConfig,
     health: SharedArrayBuffer,
     log: Log,
+    metrics: Metrics,
   ) {
     this.origin = origin;
     this.address = address;
@@ -44,6 +47,11 @@ export class Pool implements Server {
     this.#unhealthy = new Uint8Array(health);
     this.timeout = config.timeout;
     this.#config = config;
+    const help = "Time until the head of a server's answer, or until the timeout.";
+    this.latency = metrics.histogram('sluice_upstream_duration_seconds', help, {
+      upstream: config.name,
+      server: origin,
+    });
     this.#line = new Line({ capacity: config.queue, patience: config.timeout }, (borrower) => borrower.onTimeout());
     this.logFailure = sparingly((facts) => log.warn({ server: origin, ...facts }, 'upstream failed'));
     const { servername, ...tls } = config.tls ?? {};

@@ -20,6 +20,7 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
   readonly #pool: Pool;
   readonly #request: Request;
   readonly #timer: NodeJS.Timeout;
+  readonly #began = performance.now();
   /** Undefined once the call has ended for the receiver. undici may still have something to say. */
   #receiver: Receiver | undefined;
   #place: Place<Borrower> | undefined;
@@ -85,6 +86,7 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
 
   onResponseStart(controller: Dispatcher.DispatchController, status: number): void {
     if (status < 200) return;
+    this.#measure();
     this.#answered = true;
     clearTimeout(this.#timer);
     const { headers, length } = relayedHeaders(controller.rawHeaders as Buffer[]);
@@ -124,8 +126,14 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
     const receiver = this.#receiver;
     if (!receiver) return;
     this.cancel();
+    if (failure === TIMED_OUT && !this.#answered) this.#measure();
     if (cause) this.#pool.logFailure({ cause });
     receiver.onFailure(failure);
+  }
+
+  /** A streamed upload goes at the client's pace, which says nothing of the shop. */
+  #measure(): void {
+    if (!this.#upload) this.#pool.latency.observe((performance.now() - this.#began) / 1000);
   }
 
   #end(): Receiver | undefined {

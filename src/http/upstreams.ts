@@ -21,7 +21,7 @@ export class Upstreams implements Forwarder {
       const { name, timeout, health } = config;
       const servers = config.servers.map((server) => {
         const state = health ? memory.block(`health ${name} ${server.url}`, 1) : new SharedArrayBuffer(1);
-        return new Pool(server, config, state, log);
+        return new Pool(server, config, state, log, metrics);
       });
       const rotation = new Rotation(servers);
       this.#pools.push(...servers);

@@ -21,6 +21,8 @@ const NO_ROUTE = '_none';
 const OWN_PATHS = '/.sluice/';
 const NOT_FOUND = refusal('not_found');
 
+const describeRoute = ({ name, layers }: Route) => ({ name, chain: layers.map(({ plugin }) => plugin) });
+
 /** Where the lanes hand requests in. Making one changes nothing; mistakes are reported in the config's file. */
 export class Dispatcher {
   readonly routes: readonly Route[];
@@ -44,13 +46,14 @@ export class Dispatcher {
   constructor(config: Config, services: Services, forwarder: Forwarder) {
     this.#services = services;
     this.clock = services.clock;
-    this.lag = new LagGuard(config.limits.loop_lag, services.log);
+    this.lag = new LagGuard(config.limits.loop_lag, services.log, services.metrics);
     this.switches = new Switches(config.switches, services.fleet, services.log);
     this.adminRoutes.push(...this.switches.adminRoutes);
     this.sources = new Sources(config, services.clock, services.log);
     this.routes = config.routes.map((route) => new Route(route, this.sources, services));
     for (const route of this.routes) route.createSteps(this, config);
     for (const route of this.routes) route.complete();
+    this.adminRoutes.push({ method: 'GET', path: '/v1/routes', handle: () => this.routes.map(describeRoute) });
     this.router = new Router(this.routes, this.sources);
     this.unrouted = {
       phrasebook: new Phrasebook(config.replies),

@@ -1,4 +1,5 @@
-import type { Log } from '../sdk/index.js';
+import { threadId } from 'node:worker_threads';
+import type { Histogram, Log, Metrics } from '../sdk/index.js';
 import { sparingly } from './log.js';
 
 const TICK = 100;
@@ -17,18 +18,20 @@ export class LagGuard {
   lagging = false;
   readonly #allowed: number;
   readonly #warn: (facts: object) => void;
+  readonly #lags: Histogram;
   #lateTicks = 0;
   #calmTicks = 0;
   #turnEnds: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(allowed: number | 'off', log: Log) {
+  constructor(allowed: number | 'off', log: Log, metrics: Metrics) {
+    const help = "How late a worker's event loop runs a timer that is due ten times a second.";
+    this.#lags = metrics.histogram('sluice_event_loop_lag_seconds', help, { worker: String(threadId) });
     this.#allowed = allowed === 'off' ? Infinity : allowed;
     this.#warn = sparingly((facts) => log.warn(facts, 'the event loop lags; shedding requests'));
   }
 
   start(): void {
-    if (this.#allowed === Infinity) return;
     let last = performance.now();
     this.#timer = setInterval(() => {
       const now = performance.now();
@@ -56,6 +59,7 @@ export class LagGuard {
   }
 
   #tick(lag: number): void {
+    this.#lags.observe(Math.max(0, lag) / 1000);
     this.#lateTicks = lag > this.#allowed ? this.#lateTicks + 1 : 0;
     if (this.#lateTicks >= LATE_TICKS) {
       if (!this.lagging) this.#warn({ lag: Math.round(lag) });

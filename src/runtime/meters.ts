@@ -1,22 +1,34 @@
-import type { Counter, Metrics } from '../sdk/index.js';
+import type { Counter, Histogram, Metrics } from '../sdk/index.js';
 
 /** One series' value on one worker. */
 export interface Sample {
-  type: 'counter' | 'gauge';
+  type: 'counter' | 'gauge' | 'histogram';
   name: string;
   help: string;
   labels: Record<string, string>;
+  /** For a histogram, the sum of what was observed. */
   value: number;
+  buckets?: Buckets;
+}
+
+export interface Buckets {
+  readonly bounds: readonly number[];
+  /** Not cumulative. There is one for each bound, and a last one for what exceeds them all. */
+  readonly counts: number[];
 }
 
 type Series = Omit<Sample, 'value'> & { read(): number };
 
 const METRIC_NAME = /^[a-zA-Z_]\w*$/;
 
+const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
+const MOST_BOUNDS = 64;
+
 /** A worker's metrics as plain numbers, so that counting is one addition. The admin port sums and prints them. */
 export class Meters implements Metrics {
   readonly #series = new Map<string, Series>();
   readonly #counters = new Map<string, Counter>();
+  readonly #histograms = new Map<string, Distribution>();
   readonly #shapes = new Map<string, string>();
 
   counter(name: string, help: string, labels: Record<string, string> = {}): Counter {
@@ -35,8 +47,27 @@ export class Meters implements Metrics {
     this.#register(JSON.stringify([name, labels]), { type: 'gauge', name, help, labels, read });
   }
 
+  histogram(
+    name: string,
+    help: string,
+    labels: Record<string, string> = {},
+    bounds: readonly number[] = SECONDS,
+  ): Histogram {
+    if ('le' in labels) throw new TypeError('"le" cannot name a label of a histogram');
+    const key = JSON.stringify([name, labels]);
+    const histogram = this.#histograms.get(key) ?? new Distribution(bounds);
+    const buckets = { bounds: [...bounds], counts: histogram.counts };
+    this.#register(key, { type: 'histogram', name, help, labels, buckets, read: () => histogram.sum });
+    this.#histograms.set(key, histogram);
+    return histogram;
+  }
+
   samples(): Sample[] {
-    return [...this.#series.values()].map(({ read, ...series }) => ({ ...series, value: read() }));
+    return [...this.#series.values()].map(({ read, buckets, ...series }) => ({
+      ...series,
+      value: read(),
+      buckets: buckets && { bounds: buckets.bounds, counts: [...buckets.counts] },
+    }));
   }
 
   /** Refuses here what would otherwise break every scrape. */
@@ -44,7 +75,8 @@ export class Meters implements Metrics {
     const labelNames = Object.keys(series.labels).sort();
     const wrong = [series.name, ...labelNames].find((name) => !METRIC_NAME.test(name));
     if (wrong !== undefined) throw new TypeError(`"${wrong}" cannot name a metric or a label`);
-    const shape = `${series.type} with labels [${labelNames}]`;
+    const bounds = series.buckets ? ` and bounds [${series.buckets.bounds}]` : '';
+    const shape = `${series.type} with labels [${labelNames}]${bounds}`;
     const known = this.#shapes.get(series.name) ?? shape;
     if (known !== shape) throw new TypeError(`the metric ${series.name} is already a ${known}`);
     this.#shapes.set(series.name, shape);
@@ -57,6 +89,29 @@ class Total implements Counter {
 
   add(amount: number): void {
     if (amount > 0) this.value += amount;
+  }
+}
+
+class Distribution implements Histogram {
+  sum = 0;
+  readonly counts: number[];
+  readonly #bounds: readonly number[];
+
+  constructor(bounds: readonly number[]) {
+    const rising = bounds.every((bound, index) => Number.isFinite(bound) && bound > (bounds[index - 1] ?? -Infinity));
+    if (!rising || bounds.length > MOST_BOUNDS) {
+      throw new TypeError(`a histogram's bounds must be at most ${MOST_BOUNDS} rising numbers`);
+    }
+    this.#bounds = [...bounds, Infinity];
+    this.counts = this.#bounds.map(() => 0);
+  }
+
+  observe(value: number): void {
+    if (!Number.isFinite(value)) return;
+    let bucket = 0;
+    while (value > (this.#bounds[bucket] as number)) bucket++;
+    (this.counts[bucket] as number)++;
+    this.sum += value;
   }
 }
 

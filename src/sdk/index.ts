@@ -30,6 +30,7 @@ export {
   type Counter,
   definePlugin,
   type Errand,
+  type Histogram,
   type Host,
   type Log,
   type Metrics,

@@ -1,5 +1,5 @@
 import type { SaleConfig } from '../config/config.js';
-import type { Clock, Counter, Log, Metrics } from '../sdk/index.js';
+import type { Clock, Counter, Histogram, Log, Metrics } from '../sdk/index.js';
 import type { Command, Result } from './commands.js';
 import { within } from './deadline.js';
 import type { Status, Store } from './model.js';
@@ -33,6 +33,7 @@ export class Link {
   readonly view: View;
   readonly #log: Log;
   readonly #metrics: Metrics;
+  readonly #latency: Histogram;
   readonly #onChange: () => void;
   readonly #calls = new Map<string, Counter>();
   /** Settlements that the store has yet to take. No claim is granted meanwhile, so they cannot pile up. */
@@ -49,6 +50,7 @@ export class Link {
     this.view = new View(config, clock);
     this.#log = log;
     this.#metrics = metrics;
+    this.#latency = metrics.histogram('sluice_store_duration_seconds', LATENCY_HELP, { sale: config.name });
     this.#onChange = onChange;
   }
 
@@ -84,6 +86,7 @@ export class Link {
     const { view } = this;
     const before = view.status;
     this.#count(command.op);
+    const began = performance.now();
     try {
       const result = await within(CALL_TIME, this.store.apply(this.view.config.name, command));
       const { status } = result;
@@ -94,6 +97,8 @@ export class Link {
     } catch (error) {
       this.#lose(error);
       return undefined;
+    } finally {
+      this.#latency.observe((performance.now() - began) / 1000);
     }
   }
 
@@ -196,6 +201,7 @@ export class Link {
   }
 }
 
+const LATENCY_HELP = 'Time until a call to the store is answered, fails or times out.';
 const CALLS_HELP = 'Calls to the store, by the step that they ask for.';
 
 const follows = (a: Status, b: Status) => a.generation === b.generation && a.seq > b.seq;
