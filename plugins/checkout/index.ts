@@ -53,6 +53,7 @@ export default definePlugin({
     return {
       pays: true,
       guards: true,
+      stock: { claims: guard && sales, holds: !attempt.sells, confirms: attempt.sells },
       onRequest(request) {
         if (guard) return guard.checkOut(request, attempt, terms);
         const user = userField.read(request);

@@ -19,6 +19,7 @@ export default definePlugin({
     const ownRing = ringOf(name, servers);
     return {
       steers: true,
+      passes: true,
       onRequest(request) {
         // An earlier step may have turned to another upstream, or ruled some servers out.
         const allowed = request.servers;

@@ -71,6 +71,7 @@ export default definePlugin({
 
     return {
       guards: true,
+      stock: { confirms: options.confirm !== undefined },
       stop: () => clerk.stop(),
       onRequest(request) {
         const signed = check?.(request) ?? 'valid';

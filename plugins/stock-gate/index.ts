@@ -7,6 +7,7 @@ import {
   Refusal,
   STOCK_REFUSALS,
   takeTickets,
+  Unreadable,
   type Wanted,
 } from 'sluice-gateway/sdk';
 import { schema } from './options.js';
@@ -44,6 +45,14 @@ export default definePlugin({
     return {
       guards: true,
       defers: queue !== undefined,
+      stock: { claims: host.ledger.sales, holds: !terms.sells },
+      explain(request) {
+        const wanted = read(request);
+        if (wanted instanceof Refusal) throw new Unreadable(wanted);
+        if (wanted.length === 0) return 'names nothing that is on sale, and passes';
+        if (userField.read(request) === undefined && !options.guests) throw new Unreadable(STOCK_REFUSALS.no_user);
+        return `claims ${wanted.map(({ sale, quantity }) => `${quantity} of ${sale.name}`).join(' and ')}`;
+      },
       start: () => office?.courier.start(),
       retire: () => office?.courier.stop(),
       // Not async: once the stock is gone, a refusal must cost no promise.

@@ -14,10 +14,10 @@ const NO_SKU = refusal('bad_request', { detail: 'The request names no product.' 
 
 /** Places with one value each are spellings of the same thing. Each list adds items of its own. */
 function group(names: readonly string[], host: Host): { lone: Field; lists: Field[] } {
-  const isList = (name: string) => host.field(name).lists > 0;
+  const fields = names.map((name) => host.places([name]));
   return {
-    lone: host.places(names.filter((name) => !isList(name))),
-    lists: names.filter(isList).map((name) => host.places([name])),
+    lone: host.places(names.filter((_name, index) => fields[index]?.lists === 0)),
+    lists: fields.filter(({ lists }) => lists > 0),
   };
 }
 

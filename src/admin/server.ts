@@ -37,13 +37,11 @@ const json = (status: number, value: unknown, headers = {}): Answer => [
 export class AdminServer {
   readonly #config: AdminConfig;
   readonly #gateway: Administered;
-  readonly #routes: AdminRoute[];
   readonly #server: Server;
 
   constructor(config: AdminConfig, gateway: Administered) {
     this.#config = config;
     this.#gateway = gateway;
-    this.#routes = saleRoutes(gateway.ledger);
     const limits = { headersTimeout: REQUEST_TIME, requestTimeout: REQUEST_TIME, connectionsCheckingInterval: 1000 };
     this.#server = createServer(limits, (request, response) => this.#serve(request, response));
     this.#server.maxConnections = MOST_CONNECTIONS;
@@ -90,7 +88,7 @@ export class AdminServer {
     }
 
     authorise(request, this.#config.token);
-    const here = [...this.#routes, ...gateway.routes()].flatMap((route) => {
+    const here = [...saleRoutes(gateway.ledger), ...gateway.routes()].flatMap((route) => {
       const params = paramsOf(route.path, path);
       return params ? [{ route, params }] : [];
     });

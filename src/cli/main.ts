@@ -4,12 +4,14 @@ import { Command } from 'commander';
 import { ConfigError } from '../config/problems.js';
 import { StockError } from '../stock/model.js';
 import { check } from './check.js';
+import { explain } from './explain.js';
 import { sale } from './sale/index.js';
+import { schema } from './schema.js';
 import { start } from './start.js';
 
 const { version, description } = createRequire(import.meta.url)('../../../package.json');
 const program = new Command('sluice').description(description).version(version);
-for (const command of [start, check, sale]) program.addCommand(command);
+for (const command of [start, check, explain, schema, sale]) program.addCommand(command);
 
 try {
   await program.parseAsync();

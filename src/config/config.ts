@@ -32,6 +32,7 @@ export interface RouteConfig {
   /** Undefined where the file is wrong. */
   match: MatchConfig[] | undefined;
   upstream: string;
+  websocket: boolean;
   replies: Replies;
   chain: StepConfig[];
   section: Section;
@@ -39,11 +40,25 @@ export interface RouteConfig {
 
 export type Config = ReturnType<typeof readTopLevel>;
 
-const TOP_KEYS = [
-  ...['listen', 'admin', 'workers', 'fast_lane', 'limits', 'log', 'redis', 'state_dir', 'secret', 'trusted_proxies'],
+export const TOP_KEYS = [
+  ...[
+    'listen',
+    'tls',
+    'admin',
+    'watch',
+    'request_id',
+    'workers',
+    'fast_lane',
+    'limits',
+    'log',
+    'redis',
+    'state_dir',
+    'secret',
+    'trusted_proxies',
+  ],
   ...['plugins', 'user', 'jwt', 'upstreams', 'switches', 'sales', 'events', 'replies', 'routes'],
 ];
-const ROUTE_KEYS = ['name', 'match', 'upstream', 'replies', 'chain'];
+export const ROUTE_KEYS = ['name', 'match', 'upstream', 'websocket', 'replies', 'chain'];
 
 /**
  * Reads gateway.yaml, adding what is wrong to `problems`. Each wrong part is replaced by a stand-in so that the rest
@@ -75,6 +90,9 @@ function readTopLevel(root: Section, folder: string) {
     root,
     folder,
     listen: readWithDefault(root.at('listen'), schemas.address, '127.0.0.1:8080'),
+    tls: readOr(root.at('tls'), schemas.listenerTls(folder).optional(), undefined),
+    watch: readWithDefault(root.at('watch'), z.boolean(), true),
+    requestId: readWithDefault(root.at('request_id'), schemas.requestId, 'forwarded'),
     admin: readAdmin(root.at('admin')),
     workers: readWorkers(root),
     fastLane: readWithDefault(root.at('fast_lane'), z.boolean(), true),
@@ -199,6 +217,7 @@ function readRoutes(section: Section, upstreams: string[], replies: Replies): Ro
       name,
       match: route.at('match').read(schemas.match)?.value,
       upstream: readUpstreamName(route.at('upstream'), upstreams),
+      websocket: readWithDefault(route.at('websocket'), z.boolean(), false),
       replies: { ...replies, ...readReplies(route.at('replies')) },
       chain: route.at('chain').items().flatMap(readStep),
       section: route,

@@ -2,6 +2,7 @@ import { createPublicKey } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { METHODS } from 'node:http';
 import { resolve } from 'node:path';
+import { createSecureContext } from 'node:tls';
 import { z } from 'zod';
 import {
   conditions,
@@ -12,6 +13,7 @@ import {
   longFormOf,
   oneOrMore,
   parsed,
+  ratio,
   redisUrl,
   size,
 } from '../sdk/index.js';
@@ -54,6 +56,7 @@ export const limits = z.strictObject({
   idle_time: duration().prefault('75s'),
   step_time: duration().prefault('60s'),
   drain_time: duration().prefault('30s'),
+  drain_delay: duration().optional(),
   loop_lag: z
     .union(
       [z.literal(['off', false]).transform(() => 'off' as const), duration()],
@@ -64,6 +67,7 @@ export const limits = z.strictObject({
 
 export const log = z.strictObject({
   level: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('info'),
+  access: z.union([z.boolean().transform(Number), ratio()], 'expected on, off or a ratio such as 1%').default(0),
 });
 
 /** The contents of a file that is named relative to `folder`. */
@@ -83,6 +87,24 @@ const tls = (folder: string) =>
     cert: fileIn(folder).optional(),
     key: fileIn(folder).optional(),
     servername: text.optional(),
+  });
+
+export const requestId = z.union(
+  [z.enum(['forwarded', 'all']), z.literal(['off', false]).transform(() => 'off' as const)],
+  'expected forwarded, all or off',
+);
+
+/** The public port's certificate. `files` are watched along with the config. */
+export const listenerTls = (folder: string) =>
+  z.strictObject({ cert: text, key: text }).transform((paths, context) => {
+    const files = [paths.cert, paths.key].map((path) => resolve(folder, path));
+    try {
+      const [cert, key] = files.map((file) => readFileSync(file, 'utf8').trim());
+      return { files, cert, context: createSecureContext({ cert, key }) };
+    } catch (error) {
+      context.addIssue(`expected PEM files with a certificate and its key (${(error as Error).message})`);
+      return z.NEVER;
+    }
   });
 
 const origin = parsed('a URL without a path, such as http://127.0.0.1:3000', (written) => {

@@ -46,6 +46,18 @@ export class Section {
     return !tree || (tree.kind === 'leaf' && tree.written === undefined) ? 'empty' : tree.kind;
   }
 
+  /** Each value below here as it was written, with variables unfilled, by its path. Routes go by their names. */
+  flatten(prefix = ''): [path: string, written: string][] {
+    const tree = this.#tree;
+    if (tree?.kind === 'map')
+      return this.entries().flatMap(([key, child]) => child.flatten(prefix ? `${prefix}.${key}` : key));
+    if (tree?.kind !== 'list') return [[prefix, tree?.written ?? '']];
+    return this.items().flatMap((item, index) => {
+      const name = prefix === 'routes' ? item.at('name').flatten()[0]?.[1] : undefined;
+      return item.flatten(name ? `${prefix}.${name}` : `${prefix}[${index}]`);
+    });
+  }
+
   at(...path: Path): Section {
     return path.reduce<Section>((section, key) => section.#child(key), this);
   }

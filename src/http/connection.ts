@@ -12,12 +12,13 @@ export const LINGER = 2000;
 const DRAIN_GRACE = 200;
 
 /** `working` is the gateway's turn, which other limits bound. The rest are the client's. */
-export type Phase = 'new' | 'idle' | 'receiving' | 'working' | 'closing';
+export type Phase = 'new' | 'idle' | 'receiving' | 'working' | 'tunnel' | 'closing';
 
 /** A client's connection and its deadlines, in whichever lane. Time is added by a sweep: no request reads a clock. */
 export class Connection {
   readonly socket: Socket;
-  readonly peer: Peer;
+  readonly secure: boolean;
+  peer: Peer;
   #phase: Phase = 'new';
   /** Milliseconds in this phase. Undefined until a sweep has seen it begin. */
   #waited: number | undefined;
@@ -26,8 +27,9 @@ export class Connection {
   #stalled = 0;
   #bytesFlushed = -1;
 
-  constructor(socket: Socket, peer: Peer) {
+  constructor(socket: Socket, peer: Peer, secure: boolean) {
     this.socket = socket;
+    this.secure = secure;
     this.peer = peer;
   }
 
@@ -57,6 +59,7 @@ export class Connection {
       this.#bytesFlushed = flushed;
       return this.#stalled >= limits.request_time + socket.writableLength / BYTES_PER_MILLISECOND;
     }
+    if (this.#phase === 'tunnel') return draining || this.#silence(elapsed) >= limits.idle_time;
     if (this.#phase === 'working' || (this.#phase === 'receiving' && socket.isPaused())) return false;
 
     const earned = this.#phase === 'receiving' ? (socket.bytesRead - this.#bytesRead) / BYTES_PER_MILLISECOND : 0;
@@ -66,5 +69,13 @@ export class Connection {
     if (draining) return this.#waited >= DRAIN_GRACE;
     if (this.#phase === 'closing') return this.#waited >= LINGER;
     return this.#waited >= (this.#phase === 'new' ? limits.request_time : limits.idle_time);
+  }
+
+  /** Milliseconds since a byte last went either way. */
+  #silence(elapsed: number): number {
+    const moved = this.socket.bytesRead + this.socket.bytesWritten;
+    this.#waited = moved === this.#bytesRead ? (this.#waited ?? 0) + elapsed : 0;
+    this.#bytesRead = moved;
+    return this.#waited;
   }
 }

@@ -16,22 +16,24 @@ export interface Parsed {
 
 /** Where the two lanes meet: from here on, nothing can tell which one a request came by. */
 export class Entrance {
-  readonly dispatcher: Dispatcher;
+  dispatcher: Dispatcher;
+  senders: Senders;
   /** The gateway is stopping, so each answer closes its connection. */
   draining = false;
   readonly batch = new Batch();
-  readonly #senders: Senders;
 
   constructor(dispatcher: Dispatcher, senders: Senders) {
     this.dispatcher = dispatcher;
-    this.#senders = senders;
+    this.senders = senders;
   }
 
   /** The caller starts the exchange. */
   admit({ method, target, lines, body }: Parsed, connection: Connection, client: Client): Exchange {
     connection.enter('working');
     const headers = admittedHeaders(lines, connection.peer.trusted);
-    const sender = this.#senders.sender(connection.peer, headers);
+    if (connection.secure && headers.get('x-forwarded-proto') === undefined)
+      headers.append('X-Forwarded-Proto', 'https');
+    const sender = this.senders.sender(connection.peer, headers);
     return this.dispatcher.exchange(new Request(method, target, headers, sender, body), client);
   }
 }

@@ -7,6 +7,7 @@ import type { Connection } from './connection.js';
 import type { Entrance, Parsed } from './entrance.js';
 import { connectionOptions, HOST } from './header-rules.js';
 import { ResponseClient } from './response-client.js';
+import { Message, TunnelClient } from './tunnel.js';
 import { partingBytes } from './wire.js';
 
 /** node:http parses pipelined requests without waiting for their turn, so their number needs a limit. */
@@ -43,13 +44,18 @@ export class GeneralLane {
     this.#entrance = entrance;
     this.#keepAlive = keepAlive;
     // It never listens, and keeps no time: Connection has the deadlines of both lanes.
-    this.#server = createServer({ maxHeaderSize: entrance.dispatcher.limits.header_size, requireHostHeader: false });
+    this.#server = createServer({
+      maxHeaderSize: entrance.dispatcher.limits.header_size,
+      requireHostHeader: false,
+      IncomingMessage: Message,
+    });
     this.#server.keepAliveTimeout = 0;
     this.#server.maxHeadersCount = 0;
     this.#server
       .on('request', (message, response) => this.#queue(message, response, 'none'))
       .on('checkContinue', (message, response) => this.#queue(message, response, 'continue'))
       .on('checkExpectation', (message, response) => this.#queue(message, response, 'other'))
+      .on('upgrade', (message, _socket, early) => this.#onHandshake(message, early))
       .on('connect', (_message, socket) => this.#onBroken(socket, BAD_TARGET))
       .on('clientError', (error: NodeJS.ErrnoException, socket) => {
         if (!error.code?.startsWith('HPE_') || error.code === 'HPE_INVALID_EOF_STATE') socket.destroy();
@@ -90,6 +96,24 @@ export class GeneralLane {
     };
     if (response.socket) serve();
     else response.once('socket', () => process.nextTick(serve));
+  }
+
+  #onHandshake(message: IncomingMessage, early: Buffer): void {
+    const visit = this.#visits.get(message.socket) as Visit;
+    const { connection } = visit;
+    const { socket } = connection;
+    socket.pause().removeAllListeners('data').unshift(early);
+    const parsed = parse(message, undefined);
+    // A handshake cannot wait its turn behind other requests, since node:http has let go of the socket.
+    if (visit.open++ > 0) {
+      socket.destroy();
+    } else if (parsed instanceof Refusal) {
+      this.#refuse(connection, parsed);
+    } else {
+      const exchange = this.#entrance.admit(parsed, connection, new TunnelClient(connection));
+      socket.on('drain', () => exchange.onClientDrained()).on('close', () => exchange.onClientLeft());
+      exchange.start();
+    }
   }
 
   #onAnswered(visit: Visit): void {

@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import type { Config, Limits } from '../config/config.js';
 import type { Address } from '../config/schemas.js';
 import type { Dispatcher } from '../runtime/dispatcher.js';
@@ -25,20 +27,16 @@ const ignore = () => {};
 export class Listener {
   readonly #server: Server;
   readonly #entrance: Entrance;
-  readonly #senders: Senders;
   readonly #generalLane: GeneralLane;
-  readonly #fastLane: boolean;
-  readonly #limits: Limits;
   readonly #connections = new Set<Connection>();
   /** Open connections on all workers. */
   readonly #total: Int32Array;
+  #config: Config;
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor(config: Config, dispatcher: Dispatcher, { memory, metrics }: Services) {
-    this.#limits = config.limits;
-    this.#fastLane = config.fastLane;
-    this.#senders = new Senders(config.trustedProxies);
-    this.#entrance = new Entrance(dispatcher, this.#senders);
+  constructor(config: Config, dispatcher: Dispatcher, { memory, metrics }: Pick<Services, 'memory' | 'metrics'>) {
+    this.#config = config;
+    this.#entrance = new Entrance(dispatcher, new Senders(config.trustedProxies));
     this.#generalLane = new GeneralLane(this.#entrance, !config.fastLane);
     this.#total = new Int32Array(memory.block('connections', 4));
     this.#server = createServer({ noDelay: true }, (socket) => this.#accept(socket));
@@ -61,7 +59,19 @@ export class Listener {
   async listen(where: Address | { fd: number }): Promise<void> {
     await once(this.#server.listen({ ...where, backlog: BACKLOG }, BACKLOG), 'listening');
     this.#server.on('error', this.#entrance.dispatcher.onError);
-    this.#sweepEvery(Math.min(1000, this.#limits.request_time / 4, this.#limits.idle_time / 4));
+    this.#sweepByLimits();
+  }
+
+  /** From now on, each new request goes by this config, on old connections too. */
+  adopt(config: Config, dispatcher: Dispatcher): void {
+    const old = this.#config;
+    const entrance = this.#entrance;
+    this.#config = config;
+    entrance.dispatcher = dispatcher;
+    if (!isDeepStrictEqual(old.limits, config.limits)) this.#sweepByLimits();
+    if (isDeepStrictEqual(old.trustedProxies, config.trustedProxies)) return;
+    entrance.senders = new Senders(config.trustedProxies);
+    for (const connection of this.#connections) connection.peer = entrance.senders.peer(connection.peer.ip);
   }
 
   /** Closes the port at once. Each open connection closes after its next answer, or as soon as it is quiet. */
@@ -76,9 +86,20 @@ export class Listener {
     for (const { socket } of this.#connections) socket.destroy();
   }
 
-  #accept(socket: Socket): void {
-    socket.on('error', ignore);
-    const connection = new Connection(socket, this.#senders.peer(socket.remoteAddress ?? ''));
+  get #limits(): Limits {
+    return this.#config.limits;
+  }
+
+  #accept(plain: Socket): void {
+    const { tls, fastLane } = this.#config;
+    const peer = this.#entrance.senders.peer(plain.on('error', ignore).remoteAddress ?? '');
+    const socket = tls
+      ? new TLSSocket(plain, { isServer: true, secureContext: tls.context, ALPNProtocols: ['http/1.1'] }).on(
+          'error',
+          ignore,
+        )
+      : plain;
+    const connection = new Connection(socket, peer, tls !== undefined);
     const others = Atomics.add(this.#total, 0, 1);
     this.#connections.add(connection);
     socket.on('close', () => {
@@ -90,11 +111,15 @@ export class Listener {
       connection.close(partingBytes(this.#entrance.dispatcher.refuse(TOO_MANY_CONNECTIONS)));
       // A refused connection lingers like any other, but only so many may.
       if (others >= 2 * this.#limits.connections) socket.destroySoon();
-    } else if (this.#fastLane) {
+    } else if (fastLane) {
       new FastLane(connection, this.#entrance, this.#generalLane);
     } else {
       this.#generalLane.adopt(connection);
     }
+  }
+
+  #sweepByLimits(): void {
+    this.#sweepEvery(Math.min(1000, this.#limits.request_time / 4, this.#limits.idle_time / 4));
   }
 
   #sweepEvery(interval: number): void {

@@ -1,4 +1,4 @@
-import { PassThrough } from 'node:stream';
+import { type Duplex, PassThrough } from 'node:stream';
 import type { Client, Dispatcher } from 'undici';
 import { type Call, type Failure, isBodiless, type Receiver } from '../runtime/ports.js';
 import type { BodyStream, Request } from '../runtime/request.js';
@@ -58,6 +58,7 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
       path: target,
       headers: forwardedLines(this.#request),
       body: this.#upload ?? this.#request.bytes,
+      upgrade: this.#receiver?.onUpgrade && 'websocket',
       // Keeps the connection after a HEAD.
       reset: false,
       // A value that never changes, or undici would reconnect for each Host. The pool chooses the real one.
@@ -96,6 +97,19 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
       this.#end()?.onComplete();
       if (status === 204 && length) this.cancel();
     }
+  }
+
+  onRequestUpgrade(
+    controller: Dispatcher.DispatchController,
+    _status: number,
+    _headers: unknown,
+    socket: Duplex,
+  ): void {
+    this.#giveBack();
+    const onUpgrade = this.#end()?.onUpgrade;
+    socket.on('error', () => {});
+    if (onUpgrade) onUpgrade(relayedHeaders(controller.rawHeaders as Buffer[]).headers, socket);
+    else socket.destroy();
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {

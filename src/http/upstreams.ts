@@ -3,10 +3,13 @@ import type { Services } from '../runtime/host.js';
 import type { Call, Forwarder, Receiver } from '../runtime/ports.js';
 import type { Request } from '../runtime/request.js';
 import type { Server, Upstream } from '../sdk/index.js';
+import { within } from '../stock/deadline.js';
 import { HealthCheck } from './health.js';
 import { Pool } from './pool.js';
 import { Rotation } from './rotation.js';
 import { UpstreamCall } from './upstream-call.js';
+
+const PROBE_TIME = 5000;
 
 type Surroundings = Pick<Services, 'log' | 'memory' | 'metrics'> & { lead: boolean };
 
@@ -41,6 +44,15 @@ export class Upstreams implements Forwarder {
 
   forward(request: Request, server: Server | undefined, receiver: Receiver, timeout: number): Call | undefined {
     return server instanceof Pool ? new UpstreamCall(server, request, receiver, timeout) : undefined;
+  }
+
+  /** Asks every server for `/`. Any status shows that it is there. */
+  probe(): [name: string, result: Promise<string>][] {
+    return this.#pools.map((pool) => {
+      const client = pool.newClient();
+      const asking = within(PROBE_TIME, client.request({ method: 'HEAD', path: '/' })).finally(() => client.destroy());
+      return [`${pool.upstream} ${pool.origin}`, asking.then(({ statusCode }) => `HEAD / gives ${statusCode}`)];
+    });
   }
 
   async close(): Promise<void> {

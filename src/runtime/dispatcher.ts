@@ -1,5 +1,6 @@
 import type { Config, Limits } from '../config/config.js';
 import { type AdminRoute, type Clock, type Refusal, type Reply, refusal } from '../sdk/index.js';
+import { accessLine } from './access-log.js';
 import { Exchange } from './exchange.js';
 import { Sources } from './fields/sources.js';
 import { welcoming } from './fields/visitor.js';
@@ -11,6 +12,7 @@ import { GATEWAY_LAYER } from './plugins.js';
 import type { Client, Forwarder } from './ports.js';
 import { Phrasebook } from './replies.js';
 import type { Request } from './request.js';
+import { idOf } from './request-id.js';
 import { Router } from './router.js';
 import { type Course, type Exit, type Layer, Route } from './routes.js';
 import { Switches } from './switches.js';
@@ -40,6 +42,9 @@ export class Dispatcher {
   /** Exchanges whose watchers have not all ended. They can outlive their connections. */
   inFlight = 0;
   readonly adminRoutes: AdminRoute[] = [];
+  readonly requestIds: Config['requestId'];
+  /** The share of requests that go to the access log. */
+  readonly #logged: number;
   readonly #services: Services;
   readonly #endpoints = new Map<string, Course & { layers: Layer[] }>();
 
@@ -60,13 +65,18 @@ export class Dispatcher {
       gatewayTally: new Tally(services.metrics, NO_ROUTE, GATEWAY_LAYER),
     };
     this.limits = config.limits;
+    this.requestIds = config.requestId;
+    this.#logged = config.log.access;
     this.forwarder = forwarder;
     const logError = sparingly((facts) => services.log.error(facts, 'request failed'));
     this.onError = (err) => logError({ err });
   }
 
   exchange(request: Request, client: Client): Exchange {
-    return new Exchange(this, request, this.sources.visitors ? welcoming(client, request) : client);
+    const exchange = new Exchange(this, request, this.sources.visitors ? welcoming(client, request) : client);
+    if (this.requestIds === 'all') idOf(request);
+    if (this.#logged > 0 && Math.random() < this.#logged) exchange.onEnded = accessLine(request, this.#services.log);
+    return exchange;
   }
 
   addEndpoint(name: string, { phrasebook, gatewayTally, upstreamTally }: Route, layer: Layer): void {

@@ -1,10 +1,12 @@
 import { type Outcome, Reply, refusal, Unreadable, type Verdict } from '../sdk/index.js';
+import type { Ending } from './access-log.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { Tally } from './meters.js';
 import { readPath } from './path.js';
 import type { Client } from './ports.js';
 import { Relay } from './relay.js';
 import type { Request } from './request.js';
+import { withId } from './request-id.js';
 import type { Course, Exit, Layer, Route } from './routes.js';
 import { Watchers } from './watchers.js';
 
@@ -28,6 +30,7 @@ export class Exchange {
   readonly request: Request;
   readonly client: Client;
   watchers: Watchers | undefined;
+  onEnded: ((ending: Ending) => void) | undefined;
   readonly #dispatcher: Dispatcher;
   #exit: Exit;
   #relay: Relay | undefined;
@@ -85,15 +88,22 @@ export class Exchange {
   }
 
   send(reply: Reply, tally: Tally, outcome: Outcome): void {
-    const worded = this.#exit.phrasebook.word(reply, this.request.headers);
-    this.end(tally, reply.outcome, outcome, () => this.client.send(worded));
+    const { request } = this;
+    const worded = this.#exit.phrasebook.word(reply, request.headers);
+    const sent =
+      request.id === undefined
+        ? worded
+        : new Reply(worded.status, withId(worded.headers, request), worded.body, worded.outcome);
+    this.end(tally, reply.outcome, outcome, () => this.client.send(sent), sent.status);
   }
 
   /** Counts the request, ends its watchers, and then lets `finish` write what is left, if the client is still there. */
-  end(tally: Tally, label: string, outcome: Outcome, finish?: () => void): void {
+  end(tally: Tally, label: string, outcome: Outcome, finish?: () => void, status = outcome.status): void {
     if (this.#ended) return;
     this.#ended = true;
-    tally.count(this.request.abandoned ? 'aborted' : label);
+    const counted = this.request.abandoned ? 'aborted' : label;
+    tally.count(counted);
+    this.onEnded?.({ ...tally.labels, outcome: counted, status });
     const watching = this.watchers?.end(outcome);
     if (!watching) {
       this.#dispatcher.inFlight--;

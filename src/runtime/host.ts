@@ -2,6 +2,7 @@ import type { Config, RouteConfig } from '../config/config.js';
 import { unknown } from '../config/problems.js';
 import {
   type Clock,
+  type Field,
   type Fleet,
   type Host,
   type Ledger,
@@ -23,7 +24,7 @@ import type { Request } from './request.js';
 import type { Route } from './routes.js';
 import type { SharedMemory } from './shared-memory.js';
 
-/** What outlives any one set of routes. */
+/** What routes are built on. */
 export interface Services {
   readonly plugins: ReadonlyMap<string, Plugin>;
   readonly upstreams: ReadonlyMap<string, Upstream>;
@@ -31,7 +32,8 @@ export interface Services {
   readonly fleet: Fleet;
   readonly metrics: Metrics;
   readonly memory: SharedMemory;
-  readonly kept: Map<string, unknown>;
+  /** What plugins keep: as this config has asked for it, and until it is live, as the last one did. */
+  readonly kept: { own: Map<string, unknown>; inherited: Map<string, unknown> | undefined };
   readonly clock: Clock;
   readonly log: Log;
 }
@@ -57,13 +59,17 @@ export function createHost({ plugin, id, route, routeConfig, dispatcher, config,
     params: route.matchers.flatMap(({ params }) => params),
     needs: route.needs,
   };
+  const noted = (names: string | readonly string[], field: Field) => {
+    route.readings.push({ plugin, id, names: [names].flat().map((name) => longFormOf(name).field), field });
+    return field;
+  };
   return {
     ...{ route: routeConfig.name, id, upstream: route.upstream, ledger, fleet, metrics, clock, log, collectBody },
     folder: config.folder,
     userFields: (config.user ?? []).map((name) => longFormOf(name).field),
     stateDir: config.stateDir,
-    field: (names) => compileFields(names, scope),
-    places: (names) => compilePlaces(names, scope),
+    field: (names) => noted(names, compileFields(names, scope)),
+    places: (names) => noted(names, compilePlaces(names, scope)),
     where: (conditions) => compileConditions(conditions, scope),
     judge: (rules) => new RuleJudge(rules, route.needs),
     newUser: () => compileNewUser(scope),
@@ -94,7 +100,10 @@ export function createHost({ plugin, id, route, routeConfig, dispatcher, config,
       return upstream;
     },
     switch: (name) => dispatcher.switches.named(name),
-    keep: (key, make) => findOrMake(kept, `${plugin} ${key}`, make),
+    keep<T>(key: string, make: () => T): T {
+      const name = `${plugin} ${key}`;
+      return findOrMake(kept.own, name, () => (kept.inherited?.has(name) ? (kept.inherited.get(name) as T) : make()));
+    },
     perConfig: (key, make) => findOrMake(dispatcher.common, `${plugin} ${key}`, make),
   };
 }

@@ -118,19 +118,19 @@ class Distribution implements Histogram {
 /** Counts the requests that one layer of one route ends. */
 export class Tally {
   readonly #meters: Metrics;
-  readonly #labels: { route: string; plugin: string };
+  readonly labels: { route: string; plugin: string };
   readonly #byOutcome = new Map<string, Counter>();
 
   constructor(meters: Metrics, route: string, plugin: string) {
     this.#meters = meters;
-    this.#labels = { route, plugin };
+    this.labels = { route, plugin };
   }
 
   count(outcome: string): void {
     let counter = this.#byOutcome.get(outcome);
     if (!counter) {
       const help = 'Requests, each counted once at the layer that ended it.';
-      counter = this.#meters.counter('sluice_requests_total', help, { ...this.#labels, outcome });
+      counter = this.#meters.counter('sluice_requests_total', help, { ...this.labels, outcome });
       this.#byOutcome.set(outcome, counter);
     }
     counter.add(1);

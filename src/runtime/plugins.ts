@@ -13,7 +13,7 @@ export const GATEWAY_LAYER = 'gateway';
 export const UPSTREAM_LAYER = 'upstream';
 
 /** Loads the built-in plugins and those under `plugins:`, all in the same way. What fails is reported in the file. */
-export async function loadPlugins(config: Config): Promise<Map<string, Plugin>> {
+export async function loadPlugins(config: Pick<Config, 'plugins' | 'folder'>): Promise<Map<string, Plugin>> {
   const plugins = new Map<string, Plugin>();
   const add = async (specifier: string, from: URL) => {
     const plugin = checked((await import(resolveImport(specifier, from.href))).default);

@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { Headers, Outcome, ReadonlyHeaders, Refusal, Reply, Server } from '../sdk/index.js';
 import type { Request } from './request.js';
 
@@ -12,6 +13,8 @@ export interface Client {
   end(last: Buffer | undefined): void;
   /** Cuts the connection, so that half an answer cannot pass for a whole one. */
   abort(): void;
+  /** Only a client that asked for a WebSocket has this. It takes the place of all the above. */
+  tunnel?(headers: ReadonlyHeaders, shop: Duplex): void;
 }
 
 /** The way to the shop. */
@@ -39,6 +42,8 @@ export interface Receiver {
   /** False asks for a pause, until `Call.resume`. */
   onData(chunk: Buffer): boolean;
   onComplete(): void;
+  /** If there is this, the request offers a WebSocket, and this ends the call if the shop accepts. */
+  readonly onUpgrade?: (headers: Headers, shop: Duplex) => void;
   onFailure(failure: Failure): void;
 }
 

@@ -23,6 +23,7 @@ export function rehearsed(step: Step, metrics: Metrics, labels: { route: string;
   return {
     steers: step.steers,
     pays: step.pays,
+    passes: true,
     start: () => step.start?.(),
     retire: () => step.retire?.(),
     stop: () => step.stop?.(),

@@ -1,8 +1,10 @@
+import type { Duplex } from 'node:stream';
 import { type Headers, type Outcome, refusal, type Server } from '../sdk/index.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { Exchange } from './exchange.js';
 import type { Tally } from './meters.js';
 import { type Call, type Failure, isBodiless, type Receiver } from './ports.js';
+import { idOf, withId } from './request-id.js';
 import type { Course } from './routes.js';
 import type { Watchers } from './watchers.js';
 
@@ -18,6 +20,7 @@ const isHealthy = (server: Server) => server?.healthy;
 
 /** Carries the shop's answer to the client and to the watchers. */
 export class Relay implements Receiver {
+  readonly onUpgrade: Receiver['onUpgrade'];
   readonly #exchange: Exchange;
   readonly #tally: Tally;
   readonly #dispatcher: Dispatcher;
@@ -43,12 +46,16 @@ export class Relay implements Receiver {
     this.#exchange = exchange;
     this.#tally = course.upstreamTally;
     this.#dispatcher = dispatcher;
+    this.onUpgrade =
+      course.websocket && exchange.client.tunnel ? (headers, shop) => this.#tunnel(headers, shop) : undefined;
     // A fallback gets no longer than the route's own upstream, since claims are timed by that.
     const timeout = Math.min(course.timeout ?? Infinity, exchange.request.servers?.[0]?.timeout ?? 0);
     this.#deadline = performance.now() + timeout;
   }
 
   start(): void {
+    if (this.#dispatcher.requestIds !== 'off')
+      this.#exchange.request.outgoing.set('X-Request-Id', idOf(this.#exchange.request));
     this.#try(this.#exchange.request.servers ?? []);
   }
 
@@ -81,8 +88,8 @@ export class Relay implements Receiver {
 
     if (this.#replacement) this.#replaceUnlessKeeping();
     else if (request.abandoned) this.onClientLeft();
-    else if (this.#remaining === 0) this.#heldHead = () => client.start(status, headers, length);
-    else client.start(status, headers, length);
+    else if (this.#remaining === 0) this.#heldHead = () => client.start(status, withId(headers, request), length);
+    else client.start(status, withId(headers, request), length);
   }
 
   onData(chunk: Buffer): boolean {
@@ -118,6 +125,16 @@ export class Relay implements Receiver {
     if (this.#replace(outcome)) return;
     if (this.#status === undefined) this.#exchange.answer(refusal, this.#tally, outcome);
     else this.#exchange.end(this.#tally, refusal.reason, outcome, () => this.#exchange.client.abort());
+  }
+
+  /** The exchange ends with the handshake. The tunnel belongs to the connection. */
+  #tunnel(headers: Headers, shop: Duplex): void {
+    const { request, client } = this.#exchange;
+    this.#status = 101;
+    this.#measure();
+    if (request.abandoned) shop.destroy();
+    else client.tunnel?.(withId(headers, request), shop);
+    this.#exchange.end(this.#tally, 'forwarded', this.#outcome(undefined));
   }
 
   /** If every server fails its checks, the checks may be what is broken, so the first is tried all the same. */

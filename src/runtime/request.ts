@@ -40,6 +40,7 @@ export class Request implements Inbound {
   servers = NO_SERVERS;
   abandoned = false;
   shed = false;
+  id: string | undefined;
   /** Fields keep what they have parsed here. */
   bodyDocument: Branch | undefined;
   queryDocument: Branch | undefined;

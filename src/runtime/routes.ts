@@ -1,7 +1,7 @@
 import type { Config, RouteConfig, StepConfig } from '../config/config.js';
 import { unknown } from '../config/problems.js';
 import type { Section } from '../config/section.js';
-import { type Host, OptionError, type Server, type Step, type Upstream } from '../sdk/index.js';
+import { type Field, type Host, OptionError, type Server, type Step, type Upstream } from '../sdk/index.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { Needs, Sources } from './fields/sources.js';
 import { createHost, type Services } from './host.js';
@@ -35,6 +35,7 @@ export interface Course extends Exit {
   readonly lastPayment?: number;
   /** The longest wait for an answer's head, whichever upstream gives it. */
   readonly timeout?: number;
+  readonly websocket?: boolean;
 }
 
 /** Stands in where the file is wrong. */
@@ -53,6 +54,9 @@ export class Route implements Course {
   readonly timeout: number;
   readonly nextServers: () => readonly Server[];
   readonly needs: Needs = {};
+  /** The fields that its steps compiled, for those who explain it. */
+  readonly readings: { plugin: string; id: string; names: string[]; field: Field }[] = [];
+  readonly websocket: boolean;
   lastPayment = -1;
   guards = false;
   readonly #config: RouteConfig;
@@ -62,6 +66,7 @@ export class Route implements Course {
   constructor(routeConfig: RouteConfig, sources: Sources, services: Services) {
     const { name } = routeConfig;
     this.name = name;
+    this.websocket = routeConfig.websocket;
     this.#config = routeConfig;
     this.#services = services;
     this.phrasebook = new Phrasebook(routeConfig.replies);

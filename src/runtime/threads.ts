@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type MessagePort, Worker } from 'node:worker_threads';
+import type { Source } from '../config/source.js';
 import type { Sample } from './meters.js';
 
 /** A thread that takes longer than this over a scrape, or to reach a barrier, is stuck. */
@@ -10,6 +11,11 @@ export interface ThreadDuties {
   /** Resolves when the thread is serving. */
   start(): Promise<void>;
   samples(): Sample[];
+  /** The steps of a reload. The first two may fail. */
+  prepare(input: { source: Source; blocks: Map<string, SharedArrayBuffer> }): Promise<void>;
+  startNext(): Promise<void>;
+  commit(): void;
+  abandon(): void;
   /** Resolves when the thread has drained. */
   stop(): Promise<void>;
 }
@@ -25,8 +31,9 @@ export function serveDuties(port: MessagePort, duties: ThreadDuties): void {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
   };
   process.on('uncaughtException', die).on('exit', (code) => die(`a worker exited with code ${code}`));
-  port.on('message', async ({ duty, answer }: { duty: Duty; answer: MessagePort }) => {
-    answer.postMessage(await duties[duty]());
+  port.on('message', async ({ duty, input, answer }: { duty: Duty; input: never; answer: MessagePort }) => {
+    const doing = (async () => ({ value: await duties[duty](input) }))();
+    answer.postMessage(await doing.catch((error: Error) => ({ failure: error.message })));
     answer.close();
   });
 }
@@ -55,27 +62,35 @@ export class Threads {
       thread.on('error', this.#die).on('message', this.#die);
       this.#threads.push(thread);
     }
-    await this.#askAll('start');
+    await this.ask('start');
   }
 
   async samples(): Promise<Sample[]> {
-    return (await this.#askAll('samples', AbortSignal.timeout(ANSWER_TIME))).flat() as Sample[];
+    return (await this.#askAll('samples', undefined, AbortSignal.timeout(ANSWER_TIME))).flat() as Sample[];
   }
 
   /** Every thread has been asked by the time this returns. */
   async stop(): Promise<void> {
-    await this.#askAll('stop');
+    await this.ask('stop');
     await Promise.all(this.#threads.splice(0).map((thread) => thread.terminate()));
   }
 
-  #askAll(duty: Duty, signal?: AbortSignal): Promise<unknown[]> {
+  /** Resolves or rejects only when all threads are done. */
+  async ask<Name extends Duty>(duty: Name, ...[input]: Parameters<ThreadDuties[Name]>): Promise<void> {
+    await this.#askAll(duty, input);
+  }
+
+  async #askAll(duty: Duty, input: unknown, signal?: AbortSignal): Promise<unknown[]> {
     const answers = this.#threads.map(async (thread) => {
       const { port1, port2 } = new MessageChannel();
-      thread.postMessage({ duty, answer: port2 }, [port2]);
+      thread.postMessage({ duty, input, answer: port2 }, [port2]);
       const [answer] = await once(port1, 'message', { signal }).finally(() => port1.close());
-      return answer;
+      return answer as { value?: unknown; failure?: string };
     });
-    return signal ? Promise.all(answers) : Promise.race([Promise.all(answers), this.#death]);
+    const results = await (signal ? Promise.all(answers) : Promise.race([Promise.all(answers), this.#death]));
+    const failed = results.find(({ failure }) => failure !== undefined);
+    if (failed) throw new Error(failed.failure);
+    return results.map(({ value }) => value);
   }
 }
 

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { AdminRoute } from './admin.js';
 import type { Fleet, Keyring } from './fleet.js';
 import type { Headers, ReadonlyHeaders } from './headers.js';
-import type { Ledger } from './ledger.js';
+import type { Ledger, Sale } from './ledger.js';
 import type { Refusal, Reply } from './reply.js';
 import type { Field, Inbound, Server, Upstream } from './request.js';
 import type { Conditions, Judge, Rules } from './rules.js';
@@ -28,6 +28,12 @@ export interface Step {
   readonly pays?: boolean;
   /** It protects stock, so a request that could belong to its route or to another comes here. */
   readonly guards?: boolean;
+  /** What it does with stock, for the warnings of `sluice check`. */
+  readonly stock?: { readonly claims?: readonly Sale[]; readonly holds?: boolean; readonly confirms?: boolean };
+  /** It never refuses, and so may stand after a step that claims. */
+  readonly passes?: boolean;
+  /** Says what it makes of a request, for `sluice explain`. It must change nothing. */
+  explain?(request: Inbound): string;
   /** It answers for the shop, and sends the request later. No other step of its chain may guard. */
   readonly defers?: boolean;
   /** Its refusals are counted, and the requests pass. This is what `enforce: false` sets. */

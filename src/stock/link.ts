@@ -116,6 +116,12 @@ export class Link {
     }
   }
 
+  /** Sets the ledger's stock to the config's. A figure that is still waiting for the store is out of date. */
+  restock(): Promise<void> {
+    for (const command of this.#owed) if (command.op === 'restock') this.#owed.delete(command);
+    return this.settle({ op: 'restock', stock: this.view.config.stock });
+  }
+
   async #poll(): Promise<void> {
     this.#polling = true;
     this.#pollAt = Infinity;

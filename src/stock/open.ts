@@ -16,14 +16,14 @@ async function started<S extends Store>(store: S, start: () => Promise<unknown>)
   }
 }
 
-/** The store of a worker that takes part in the config's sales. Redis may be away. */
+/** The store of a worker that takes part in sales. Redis may be away. */
 export async function openGatewayStore(
   config: Config,
+  sales: readonly string[],
   options: { lead: boolean; clock: Clock; log: Log },
 ): Promise<Store> {
   const { redis, stateDir, listen, events } = config;
   const { lead, clock, log } = options;
-  const sales = config.sales.map(({ name }) => name);
   if (redis) {
     const gateway = { name: prepareStateDir(stateDir), address: `${listen.host}:${listen.port}` };
     const store = new RedisStore({ config: redis, stateDir, log, gateway, lead, events });

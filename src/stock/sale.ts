@@ -2,10 +2,10 @@ import type { SaleConfig } from '../config/config.js';
 import { type Attempt, Refusal, type Ruling, type Sale, type SaleState, type Ticket } from '../sdk/index.js';
 import type { Command, Result } from './commands.js';
 import { buyerOf, uniqueId } from './ids.js';
-import type { Link, Surroundings } from './link.js';
+import type { Link } from './link.js';
 import { orderKey } from './model.js';
 import { LiveQueue } from './queue.js';
-import { SETTLING_TIME, Teller } from './teller.js';
+import { SETTLING_TIME, type Teller } from './teller.js';
 
 /** A shop with numeric ids may take `12abc` or `1.2e1` for order 12. */
 function lookalikeOf(order: string): string | undefined {
@@ -18,17 +18,29 @@ export class LiveSale implements Sale {
   readonly name: string;
   readonly link: Link;
   readonly queue: LiveQueue;
-  readonly #teller: Teller;
+  readonly teller: Teller;
+  /** The file's terms, until they go live. */
+  #proposed: SaleConfig | undefined;
 
-  constructor(config: SaleConfig, surroundings: Surroundings) {
+  constructor(config: SaleConfig, teller: Teller) {
     this.name = config.name;
-    this.#teller = new Teller(config, surroundings);
-    this.link = this.#teller.link;
-    this.queue = new LiveQueue(this.#teller);
+    this.#proposed = config;
+    this.teller = teller;
+    this.link = this.teller.link;
+    this.queue = new LiveQueue(this.teller);
   }
 
   get config(): SaleConfig {
-    return this.link.view.config;
+    return this.#proposed ?? this.link.view.config;
+  }
+
+  /** Makes the file's terms the live ones. With `restocks`, an edit of `stock` also changes the ledger. */
+  commit(restocks: boolean): void {
+    const { link, config } = this;
+    const edited = config.stock !== link.view.config.stock;
+    link.view.config = config;
+    this.#proposed = undefined;
+    if (edited && restocks) void link.restock();
   }
 
   get skus(): readonly string[] {
@@ -73,10 +85,10 @@ export class LiveSale implements Sale {
   }
 
   async claim({ user, timeout, sells, named }: Attempt, quantity: number): Promise<Ticket | Refusal> {
-    const { conditions } = this.#teller;
+    const { conditions } = this.teller;
     const { hold, per_user } = conditions;
     const within = timeout + SETTLING_TIME;
-    const result = await this.#teller.claim(quantity, (id) => ({
+    const result = await this.teller.claim(quantity, (id) => ({
       ...{ op: 'claim', id, buyer: buyerOf(user), quantity, ...conditions },
       // A hold that is shorter than the shop may take is stretched, and begins anew with the answer.
       ...{ hold: Math.max(hold, within), within: sells ? within : undefined, unnamed: named || undefined },
@@ -109,21 +121,21 @@ export class LiveSale implements Sale {
 
   async holds(user: string): Promise<boolean> {
     const { status } = this.link.view;
-    const result = status?.held ? await this.#teller.ask({ op: 'find', buyer: buyerOf(user) }) : undefined;
+    const result = status?.held ? await this.teller.ask({ op: 'find', buyer: buyerOf(user) }) : undefined;
     const claims = result instanceof Refusal ? undefined : result?.found;
     return claims?.some(({ state, checked_out }) => state === 'held' && !checked_out) ?? false;
   }
 
   async trim(user: string, quantity: number): Promise<void> {
-    if (this.link.view.status?.held) await this.#teller.ask(this.#cart(user, quantity));
+    if (this.link.view.status?.held) await this.teller.ask(this.#cart(user, quantity));
   }
 
   async move(user: string, to: string): Promise<void> {
-    await this.#teller.ask({ op: 'move', buyer: buyerOf(user), to: buyerOf(to), per_user: this.config.per_user });
+    await this.teller.ask({ op: 'move', buyer: buyerOf(user), to: buyerOf(to), per_user: this.config.per_user });
   }
 
   #cart(user: string, quantity: number) {
-    const teller = this.#teller;
+    const teller = this.teller;
     return { op: 'cart', id: teller.newId(), buyer: buyerOf(user), quantity, within: 0, ...teller.conditions } as const;
   }
 
@@ -134,7 +146,7 @@ export class LiveSale implements Sale {
   ): Promise<Ticket | Refusal> {
     const [buyer, attempt] = [buyerOf(user), uniqueId()];
     const unpay: Command = { op: 'unpay', buyer, attempt, order };
-    const result = await this.#teller.ask(command({ buyer, attempt, within: timeout + SETTLING_TIME }), unpay);
+    const result = await this.teller.ask(command({ buyer, attempt, within: timeout + SETTLING_TIME }), unpay);
     return this.#ticket(result, ({ result, order }, id) => {
       if (result === 'failure') return unpay;
       if (result === 'unknown') return { op: 'doubt', id, attempt };

@@ -29,6 +29,12 @@ export function ownSecret(stateDir: string): string {
   return readFileSync(file, 'utf8');
 }
 
+/** The same, for a command that must write nothing. */
+export function peekSecret(stateDir: string): string {
+  const file = join(stateDir, 'secret');
+  return existsSync(file) ? readFileSync(file, 'utf8') : randomBytes(32).toString('hex');
+}
+
 /** Gateways that start together in one directory all end up reading the same whole file. */
 function createOnce(file: string, text: string, mode?: number): void {
   const draft = `${file}.${randomBytes(4).toString('hex')}`;

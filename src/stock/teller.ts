@@ -17,12 +17,14 @@ const REFUSALS: Partial<Record<Code, Refusal>> = {
 
 /** Brings buyers' business with one sale to the store: a bounded number of calls at a time, each with a clear result. */
 export class Teller {
+  readonly name: string;
   readonly link: Link;
   readonly #claims: Admission;
   /** Those who have a claim never wait behind the crowd. */
   readonly #holders: Admission;
 
   constructor(config: SaleConfig, surroundings: Surroundings) {
+    this.name = config.name;
     this.link = new Link(config, surroundings, () => {
       this.#claims.review();
       this.#holders.review();
@@ -38,7 +40,7 @@ export class Teller {
   }
 
   newId(): string {
-    return `${this.link.view.config.name}.${uniqueId()}`;
+    return `${this.name}.${uniqueId()}`;
   }
 
   /** For a new claim. Its id is made when its turn comes, so that ids sort as claims were made. */

@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { sluice, spawnGateway, startGateway, writeConfig } from '../support/gateway.js';
+import { sluice, spawnGateway, startGateway } from '../support/gateway.js';
+import { writePlugin } from '../support/plugin.js';
 import { startRedis } from '../support/redis.js';
 import { buy, claimsIn, onBothLedgers, saleConfig, units } from '../support/sale.js';
 import { freePort } from '../support/scratch.js';
@@ -136,16 +137,14 @@ onBothLedgers(
 t.test('an open breaker pauses delivery without using up tries', async (t) => {
   const shop = await startShop(t);
   const config = queued(shop, { rate: '5/s', max_tries: 1 });
-  config.plugins = ['./shutter.mjs'];
+  const shutter = (_options, _host, { refusal }) => ({
+    steers: true,
+    onRequest: () => (globalThis.shut ? refusal('circuit_open') : undefined),
+  });
+  config.plugins = [writePlugin(t, 'shutter', shutter)];
   config.routes[0].chain.push('shutter');
-  const file = writeConfig(t, config);
-  const sdk = new URL('../../dist/src/sdk/index.js', import.meta.url);
-  const source = `import { definePlugin, refusal, z } from '${sdk}';
-    export default definePlugin({ name: 'shutter', schema: z.object({}),
-      create: () => ({ steers: true, onRequest: () => (globalThis.shut ? refusal('circuit_open') : undefined) }) });`;
-  writeFileSync(join(dirname(file), 'shutter.mjs'), source);
   globalThis.shut = true;
-  const gateway = await startGateway(t, file);
+  const gateway = await startGateway(t, config);
   const accepted = await buy(gateway, 'a');
   await until(async () => (await gateway.metric('sluice_queue_deliveries_total', { result: 'paused' })) >= 3);
   globalThis.shut = false;

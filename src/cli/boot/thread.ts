@@ -21,7 +21,14 @@ serveDuties(parentPort as MessagePort, {
     await worker.open();
     await worker.listener.listen({ fd: descriptor });
   },
-  samples: () => worker.meters.samples(),
+  samples: () => worker.samples(),
+  async prepare({ source, blocks }) {
+    for (const [name, block] of blocks) worker.memory.blocks.set(name, block);
+    await worker.prepare(source);
+  },
+  startNext: () => worker.startNext(),
+  commit: () => worker.commit(),
+  abandon: () => worker.abandon(),
   stop() {
     inLockstep(barrier, workers, () => worker.listener.stopAccepting());
     return worker.drain();

@@ -1,19 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { applicable } from '../../config/changes.js';
 import { type Config, readConfig } from '../../config/config.js';
 import { ConfigError, type Problem } from '../../config/problems.js';
 import type { Source } from '../../config/source.js';
 import { LiveFleet } from '../../fleet/fleet.js';
 import { Listener } from '../../http/listener.js';
-import { Upstreams } from '../../http/upstreams.js';
-import { Dispatcher } from '../../runtime/dispatcher.js';
-import type { Services } from '../../runtime/host.js';
 import { createLog, sparingly } from '../../runtime/log.js';
-import { Meters } from '../../runtime/meters.js';
+import { Meters, type Sample } from '../../runtime/meters.js';
 import { loadPlugins } from '../../runtime/plugins.js';
 import { SharedMemory } from '../../runtime/shared-memory.js';
-import type { AdminRoute, Clock, Log } from '../../sdk/index.js';
-import { LiveLedger } from '../../stock/ledger.js';
+import type { Clock, Log } from '../../sdk/index.js';
 import { openGatewayStore } from '../../stock/open.js';
+import { Tellers } from '../../stock/tellers.js';
+import { Generation, type Lasting } from './generation.js';
 
 /** After the drain, settlements get this long to reach the store. */
 const SETTLE_TIME = 5000;
@@ -22,81 +21,132 @@ export interface WorkerOptions {
   /** Given to every worker but the lead, which speaks for the gateway. */
   memory?: SharedMemory;
   clock?: Clock;
-  log?: Log;
+  log?: Log & { level?: string };
 }
+
+/** Reads a config and makes something of it. All that is wrong, in either step, is thrown at once. */
+export async function fromSource<T>(source: Source, make: (config: Config, plugins: Plugins) => T): Promise<T> {
+  const problems: Problem[] = [];
+  const config = readConfig(source, problems);
+  const made = config && make(config, await loadPlugins(config));
+  if (!made || problems.length > 0) throw new ConfigError(source.file, problems);
+  return made;
+}
+
+type Plugins = Awaited<ReturnType<typeof loadPlugins>>;
 
 /** All that serves requests on one thread. */
 export class Worker {
-  readonly config: Config;
-  readonly log: Log;
+  readonly log: Log & { level?: string };
   readonly memory: SharedMemory;
   readonly meters = new Meters();
-  readonly ledger: LiveLedger;
   readonly listener: Listener;
-  readonly #clock: Clock;
-  readonly #upstreams: Upstreams;
-  readonly #fleet: LiveFleet;
-  readonly #dispatcher: Dispatcher;
+  live: Generation;
+  readonly #lasting: Lasting;
+  /** Those that have been started and not yet stopped: the live one, and earlier ones with requests in flight. */
+  readonly #running = new Set<Generation>();
+  #next: Generation | undefined;
 
   /** Builds everything and touches nothing, which is all that `sluice check` does. */
-  static async build(source: Source, options: WorkerOptions = {}): Promise<Worker> {
-    const problems: Problem[] = [];
-    const config = readConfig(source, problems);
-    const worker = config && new Worker(config, await loadPlugins(config), options);
-    if (!worker || problems.length > 0) throw new ConfigError(source.file, problems);
-    return worker;
+  static build(source: Source, options: WorkerOptions = {}): Promise<Worker> {
+    return fromSource(source, (config, plugins) => new Worker(config, plugins, options));
   }
 
-  private constructor(config: Config, plugins: Services['plugins'], options: WorkerOptions) {
+  constructor(config: Config, plugins: Plugins, options: WorkerOptions) {
     const { memory = new SharedMemory(), clock = Date, log = createLog(config.log.level) } = options;
-    const metrics = this.meters;
-    this.config = config;
+    const { meters } = this;
+    const lead = !options.memory;
     this.log = log;
     this.memory = memory;
-    this.#clock = clock;
-    this.ledger = new LiveLedger(config.sales, { clock, log, metrics });
-    this.#upstreams = new Upstreams(config.upstreams.values(), { log, memory, metrics, lead: !options.memory });
-    const upstreams = this.#upstreams.byName;
     const warn = sparingly((facts) => log.warn(facts, 'shared state is out of reach'));
     const onError = (error: unknown) => warn({ cause: error instanceof Error ? error.message : error });
-    const fleet = new LiveFleet(config, { memory: memory.block('node', 8), lead: !options.memory, clock, onError });
-    this.#fleet = fleet;
-    const services = { plugins, upstreams, ledger: this.ledger, fleet, metrics, memory, kept: new Map(), clock, log };
-    this.#dispatcher = new Dispatcher(config, services, this.#upstreams);
-    this.listener = new Listener(config, this.#dispatcher, services);
+    const fleet = new LiveFleet(config, { memory: memory.block('node', 8), lead, clock, onError });
+    const openStore = (sales: string[]) => openGatewayStore(config, sales, { lead, log, clock });
+    const tellers = new Tellers({ clock, log, metrics: meters }, openStore, lead ? config.events.webhook : undefined);
+    this.#lasting = { memory, clock, log, fleet, tellers, meters };
+    this.live = new Generation(config, plugins, this.#lasting, undefined);
+    this.listener = new Listener(config, this.live.dispatcher, { memory, metrics: meters });
   }
 
-  get adminRoutes(): readonly AdminRoute[] {
-    return this.#dispatcher.adminRoutes;
+  get config(): Config {
+    return this.live.config;
+  }
+
+  samples(): Sample[] {
+    return [...this.meters.samples(), ...this.live.samples()];
   }
 
   /** Makes it ready to listen. */
   async open(): Promise<void> {
-    const { config, log } = this;
-    const { lead } = this.#fleet;
-    if (config.sales.length > 0)
-      await this.ledger.open(
-        await openGatewayStore(config, { lead, log, clock: this.#clock }),
-        lead ? config.events.webhook : undefined,
-      );
-    await this.#fleet.open();
-    this.#upstreams.start();
-    await this.#dispatcher.start();
+    await this.#start(this.live);
+    this.live.commit();
+  }
+
+  // A reload is `prepare`, `startNext` and `commit`, each on all workers before the next. Until the last, `abandon` undoes it.
+
+  /** Returns the file's config, and the keys in it that need a restart. */
+  async prepare(source: Source): Promise<{ config: Config; needsRestart: string[] }> {
+    const { next, needsRestart } = await fromSource(source, (written, plugins) => {
+      const { config, needsRestart } = applicable(written, this.config);
+      return { next: new Generation(config, plugins, this.#lasting, this.live), needsRestart };
+    });
+    this.#next = next;
+    return { config: next.config, needsRestart };
+  }
+
+  startNext(): Promise<void> {
+    return this.#start(this.#next as Generation);
+  }
+
+  commit(): void {
+    const [old, next] = [this.live, this.#next as Generation];
+    this.live = next;
+    this.#next = undefined;
+    next.commit();
+    this.log.level = next.config.log.level;
+    this.listener.adopt(next.config, next.dispatcher);
+    void this.#retire(old);
+  }
+
+  abandon(): void {
+    if (this.#next && this.#running.has(this.#next)) void this.#retire(this.#next);
+    this.#next = undefined;
   }
 
   /** Once the listener has stopped accepting: finishes what is in flight, settles its claims, and closes everything. */
   async drain(): Promise<void> {
-    const dispatcher = this.#dispatcher;
-    dispatcher.retire();
-    const quiet = () => this.listener.connections + dispatcher.inFlight === 0;
+    const { tellers, fleet } = this.#lasting;
+    this.live.dispatcher.retire();
+    const inFlight = () => [...this.#running].reduce((sum, { dispatcher }) => sum + dispatcher.inFlight, 0);
+    const quiet = () => this.listener.connections + inFlight() === 0;
     if (!(await until(quiet, this.config.limits.drain_time))) {
-      this.log.warn({ requests: dispatcher.inFlight }, 'limits.drain_time is over; cutting off what is left');
+      this.log.warn({ requests: inFlight() }, 'limits.drain_time is over; cutting off what is left');
     }
     this.listener.close();
-    await this.#upstreams.close();
-    await until(() => quiet() && this.ledger.settled, SETTLE_TIME);
+    const running = [...this.#running];
+    this.#running.clear();
+    await Promise.all(running.map((generation) => generation.disconnect()));
+    await until(() => running.every(({ dispatcher }) => dispatcher.inFlight === 0) && tellers.settled, SETTLE_TIME);
+    await Promise.all(running.map(({ dispatcher }) => dispatcher.stop()));
+    await Promise.all([tellers.close(), fleet.close()]);
+  }
+
+  #start(generation: Generation): Promise<void> {
+    this.#running.add(generation);
+    return generation.start();
+  }
+
+  /** Its requests end under the config with which they began, however long their own limits let them take. */
+  async #retire(generation: Generation): Promise<void> {
+    const { dispatcher } = generation;
+    dispatcher.retire();
+    await until(() => dispatcher.inFlight === 0 || !this.#running.has(generation), Infinity);
+    if (!this.#running.delete(generation)) return;
     await dispatcher.stop();
-    await Promise.all([this.ledger.close(), this.#fleet.close()]);
+    await generation.disconnect();
+    const needed = [...this.#running, this.#next].flatMap((other) => other?.config.sales ?? []);
+    // During a drain, the tellers are closed last of all.
+    if (this.#running.size > 0) await this.#lasting.tellers.keepOnly(needed.map(({ name }) => name));
   }
 }
 

@@ -17,7 +17,8 @@ const JSON_AS_FORM = unreadable('ambiguous_request', 'The body looks like JSON, 
  */
 export function prepareBody(request: Request, mostBytes: number): Promise<void> | undefined {
   const { body } = request;
-  if (body === undefined || Buffer.isBuffer(body)) return undefined;
+  if (body === undefined) return undefined;
+  if (Buffer.isBuffer(body)) return body.length > mostBytes ? Promise.reject(TOO_LARGE) : undefined;
   return collect(body, mostBytes).then((bytes) => {
     request.body = bytes;
   });

@@ -56,5 +56,6 @@ export function welcoming(client: Client, request: Request): Client {
     write: (chunk) => client.write(chunk),
     end: (last) => client.end(last),
     abort: () => client.abort(),
+    tunnel: client.tunnel?.bind(client),
   };
 }

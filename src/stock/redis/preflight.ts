@@ -1,7 +1,12 @@
+import { once } from 'node:events';
 import { Cluster, type Redis } from 'ioredis';
+import type { RedisConfig } from '../../config/config.js';
 import type { Log } from '../../sdk/index.js';
+import { within } from '../deadline.js';
 import { StockError } from '../model.js';
-import type { Connection } from './connect.js';
+import { type Connection, connect } from './connect.js';
+
+const TRIAL_TIME = 5000;
 
 /**
  * Refuses a server that could drop the ledger's keys, and warns of one that would forget them.
@@ -14,6 +19,19 @@ export async function vet(connection: Connection, log: Pick<Log, 'warn'>): Promi
   const failures = results.flatMap((result) => (result.status === 'rejected' ? [result.reason] : []));
   const unfit = failures.find((error) => error instanceof StockError);
   if (unfit || failures.length === masters.length) throw unfit ?? failures[0] ?? new Error('no node is known yet');
+}
+
+/** Connects, vets and leaves again. */
+export async function tryRedis(config: RedisConfig, log: Pick<Log, 'warn'>): Promise<void> {
+  const connection = connect(config).on('error', () => {});
+  try {
+    await within(
+      TRIAL_TIME,
+      once(connection, 'ready').then(() => vet(connection, log)),
+    );
+  } finally {
+    connection.disconnect();
+  }
 }
 
 async function vetServer(redis: Redis, log: Pick<Log, 'warn'>): Promise<void> {

@@ -1,0 +1,159 @@
+import { hash } from 'node:crypto';
+import { cutOf, describeChanges } from '../../config/changes.js';
+import { ConfigError } from '../../config/problems.js';
+import { readSource, type Source } from '../../config/source.js';
+import type { Sample } from '../../runtime/meters.js';
+import type { Threads } from '../../runtime/threads.js';
+import { findWarnings } from '../../runtime/warnings.js';
+import { AdminProblem, type AdminRoute, type Counter } from '../../sdk/index.js';
+import type { Worker } from './worker.js';
+
+export type Trigger = 'file' | 'signal' | 'api';
+
+export interface Reload {
+  at: string;
+  trigger: Trigger;
+  ok: boolean;
+  errors: string[];
+  changes: string[];
+  needs_restart: string[];
+}
+
+const CUT_SHORT =
+  'this file looks half written: it ends within a line, where the one in use goes on; if it is whole, end it with a newline';
+
+/** Applies the config file anew, on all workers or on none, one reload at a time. */
+export class Reloader {
+  source: Source;
+  /** What the last reload read, whether or not it was applied. */
+  lastText: string | undefined;
+  readonly #worker: Worker;
+  readonly #threads: Threads;
+  readonly #counters: Record<'applied' | 'failed', Counter>;
+  #loadedAt = new Date().toISOString();
+  #last: Reload | undefined;
+  #running: Promise<unknown> = Promise.resolve();
+  /** Has not read the file yet, and so serves all who ask meanwhile. */
+  #waiting: Promise<Reload> | undefined;
+  #closed = false;
+
+  constructor(source: Source, worker: Worker, threads: Threads) {
+    this.source = source;
+    this.lastText = source.text;
+    this.#worker = worker;
+    this.#threads = threads;
+    const counter = (result: string) =>
+      worker.meters.counter('sluice_config_reloads_total', 'Reloads of the config.', { result });
+    this.#counters = { applied: counter('applied'), failed: counter('failed') };
+  }
+
+  get adminRoutes(): AdminRoute[] {
+    const reload = async () => {
+      const result = await this.reload('api');
+      if (result.ok) return result;
+      throw new AdminProblem(400, 'bad_request', 'The file was refused, and the old config still serves.', {
+        members: result,
+      });
+    };
+    const describe = () => ({
+      file: this.source.file,
+      hash: this.#hash,
+      loaded_at: this.#loadedAt,
+      last_reload: this.#last ?? null,
+    });
+    return [
+      { method: 'POST', path: '/v1/reload', handle: reload },
+      { method: 'GET', path: '/v1/config', handle: describe },
+    ];
+  }
+
+  samples(): Sample[] {
+    const gauge = (name: string, help: string, value: number, labels = {}): Sample => ({
+      type: 'gauge',
+      name,
+      help,
+      labels,
+      value,
+    });
+    return [
+      gauge('sluice_config_info', 'The config in use.', 1, { hash: this.#hash }),
+      gauge(
+        'sluice_config_last_reload_successful',
+        'Whether the last reload was applied.',
+        Number(this.#last?.ok ?? true),
+      ),
+    ];
+  }
+
+  /** Never rejects. */
+  reload(trigger: Trigger): Promise<Reload> {
+    if (!this.#waiting) {
+      this.#waiting = this.#running.then(() => {
+        this.#waiting = undefined;
+        return this.#reload(trigger);
+      });
+      this.#running = this.#waiting;
+    }
+    return this.#waiting;
+  }
+
+  /** Resolves when no reload is under way. Later ones fail. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#running;
+  }
+
+  get #hash(): string {
+    return hash('sha256', this.source.text).slice(0, 12);
+  }
+
+  async #reload(trigger: Trigger): Promise<Reload> {
+    const { log } = this.#worker;
+    const base = { at: new Date().toISOString(), trigger, errors: [], changes: [], needs_restart: [] };
+    try {
+      const { changes, needs_restart } = await this.#apply();
+      this.#last = { ...base, ok: true, changes, needs_restart };
+      this.#loadedAt = base.at;
+      log.info({ trigger, changes }, 'reloaded');
+      if (needs_restart.length > 0)
+        log.warn({ keys: needs_restart }, 'these keys keep their old values until a restart');
+      for (const warning of findWarnings(this.source.file, this.#worker.live)) log.warn({}, warning);
+    } catch (error) {
+      const errors = String(error instanceof Error ? error.message : error).split('\n');
+      this.#last = { ...base, ok: false, errors };
+      log.error({ trigger, errors }, 'reload failed; the old config still serves');
+    }
+    this.#counters[this.#last.ok ? 'applied' : 'failed'].add(1);
+    return this.#last;
+  }
+
+  async #apply(): Promise<Pick<Reload, 'changes' | 'needs_restart'>> {
+    const [worker, threads] = [this.#worker, this.#threads];
+    if (this.#closed) throw new Error('the gateway is stopping');
+    this.lastText = undefined;
+    const source = readSource(this.source.file, this.source.environment);
+    this.lastText = source.text;
+    const before = worker.config;
+    try {
+      // The lead goes first, since it allocates the memory that the others share.
+      const { config, needsRestart } = await worker.prepare(source);
+      if (cutOf(this.source.text, source.text) === 'within a line') {
+        throw new ConfigError(source.file, [
+          { line: source.text.split('\n').length, column: 1, path: [], message: CUT_SHORT },
+        ]);
+      }
+      await threads.ask('prepare', { source, blocks: worker.memory.blocks });
+      await worker.startNext();
+      await threads.ask('startNext');
+      const others = threads.ask('commit');
+      worker.commit();
+      await others;
+      this.source = source;
+      return { changes: describeChanges(before, config), needs_restart: needsRestart };
+    } catch (error) {
+      worker.abandon();
+      await threads.ask('abandon');
+      throw error;
+    }
+  }
+}

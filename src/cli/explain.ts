@@ -1,0 +1,74 @@
+import { readFileSync } from 'node:fs';
+import { Command, InvalidArgumentError } from 'commander';
+import { readSource } from '../config/source.js';
+import { admittedHeaders } from '../http/header-rules.js';
+import { Senders } from '../http/senders.js';
+import { explainRequest } from '../runtime/explanation.js';
+import { Request } from '../runtime/request.js';
+import { isHopHeader } from '../sdk/headers.js';
+import { Headers } from '../sdk/index.js';
+import { peekSecret } from '../stock/state-dir.js';
+import { fromSource, Worker } from './boot/worker.js';
+import { type ConfigOption, configOption } from './options.js';
+
+interface Options extends ConfigOption {
+  request?: string;
+  header?: [string, string][];
+  cookie?: string[];
+  data?: string[];
+  dataRaw?: string[];
+  json?: string[];
+  from: string;
+}
+
+const collect = (value: string, earlier: string[] = []) => [...earlier, value];
+
+function collectHeader(line: string, earlier: [string, string][] = []): [string, string][] {
+  const [, name, value = ''] = /^([\w!#$%&'*+.^`|~-]+):\s*(.*)$/.exec(line) ?? [];
+  if (!name) throw new InvalidArgumentError('Expected "Name: value".');
+  return [...earlier, [name, value]];
+}
+
+const contentOf = (data: string) =>
+  data.startsWith('@') ? readFileSync(data === '@-' ? 0 : data.slice(1), 'utf8') : data;
+
+/** As curl would send it. The target is not tidied, since its spelling may be the question. */
+function requestOf(url: string, options: Options, senders: Senders): Request {
+  const { header = [], cookie, data = [], dataRaw = [], json } = options;
+  const [, host, rest = ''] = /^(?:[a-z]+:\/\/)?([^/?]*)(.*)$/is.exec(url) ?? [];
+  const parts = json?.map(contentOf) ?? [...data.map(contentOf), ...dataRaw];
+  const body = parts.length > 0 ? Buffer.from(parts.join(json ? '' : '&')) : undefined;
+  const given = new Headers();
+  for (const [name, value] of header)
+    if (!isHopHeader(name.toLowerCase())) given.append(name, Buffer.from(value).toString('latin1'));
+  if (cookie) given.append('Cookie', Buffer.from(cookie.join('; ')).toString('latin1'));
+  if (!given.get('host')) given.append('Host', host || 'localhost');
+  if (body && !given.get('content-type'))
+    given.append('Content-Type', json ? 'application/json' : 'application/x-www-form-urlencoded');
+
+  const peer = senders.peer(options.from);
+  const headers = admittedHeaders([...given.lines], peer.trusted);
+  const method = options.request?.toUpperCase() ?? (body ? 'POST' : 'GET');
+  return new Request(method, rest.startsWith('/') ? rest : `/${rest}`, headers, senders.sender(peer, headers), body);
+}
+
+export const explain = new Command('explain')
+  .description("show a request's route, its fields as they are read, and its chain; nothing is sent or changed")
+  .argument('<url>', 'a path, or a whole URL')
+  .addOption(configOption())
+  .option('-X, --request <method>', 'the method (default: GET, or POST with a body)')
+  .option('-H, --header <line>', 'a header, as "Name: value"', collectHeader)
+  .option('-b, --cookie <pairs>', 'cookies, as "name=value"', collect)
+  .option('-d, --data <data>', 'a form body, or @FILE', collect)
+  .option('--data-raw <data>', 'the same, without @FILE', collect)
+  .option('--json <data>', 'a JSON body, or @FILE', collect)
+  .option('--from <address>', 'the other end of the connection', '127.0.0.1')
+  .action(async (url: string, options: Options) => {
+    const { config, live } = await fromSource(readSource(options.config, process.env), (config, plugins) => {
+      // A gateway without a secret would make one in state_dir.
+      const secret = config.secret ?? (config.redis ? undefined : peekSecret(config.stateDir));
+      return new Worker({ ...config, secret }, plugins, {});
+    });
+    const request = requestOf(url, options, new Senders(config.trustedProxies));
+    console.log((await explainRequest(live.dispatcher, request)).join('\n'));
+  });

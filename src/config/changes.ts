@@ -1,0 +1,88 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Config } from './config.js';
+
+// What a reload makes of the difference between two configs.
+
+const MOST_CHANGES = 100;
+const LONGEST_VALUE = 60;
+
+/** A URL may carry a password or a token, and a header anything. */
+const SENSITIVE = /secret|token|password|headers\.|^redis|url$|jwks$/i;
+
+/** Keys that only a restart applies, each with its member of the config. */
+const FIXED = {
+  listen: 'listen',
+  admin: 'admin',
+  workers: 'workers',
+  fast_lane: 'fastLane',
+  redis: 'redis',
+  state_dir: 'stateDir',
+  secret: 'secret',
+  events: 'events',
+} as const satisfies Record<string, keyof Config>;
+
+const plain = (value: unknown) => JSON.parse(JSON.stringify(value ?? null));
+
+/** The config that a running gateway can make of `next`, and the keys that it cannot. */
+export function applicable(next: Config, running: Config): { config: Config; needsRestart: string[] } {
+  const fixed = Object.entries(FIXED);
+  const needsRestart = fixed
+    .filter(([, member]) => !isDeepStrictEqual(plain(next[member]), plain(running[member])))
+    .map(([key]) => key);
+  const { header_size } = running.limits;
+  if (next.limits.header_size !== header_size) needsRestart.push('limits.header_size');
+  const switchesTls = !next.tls !== !running.tls;
+  if (switchesTls) needsRestart.push('tls');
+  const config: Config = {
+    ...next,
+    ...Object.fromEntries(fixed.map(([, member]) => [member, running[member]])),
+    limits: { ...next.limits, header_size },
+    tls: switchesTls ? running.tls : next.tls,
+  };
+  if (config.sales.length > 0 && config.workers > 1 && !config.redis) {
+    next.root.at('sales').report('the running gateway has several workers and no Redis; restart it to add a sale');
+  }
+  return { config, needsRestart };
+}
+
+/** One line for each value that differs, such as `sales.phone.stock: 100 -> 120`. */
+export function describeChanges(before: Config, after: Config): string[] {
+  const [old, next] = [new Map(before.root.flatten()), new Map(after.root.flatten())];
+  const changes = [...new Set([...next.keys(), ...old.keys()])].flatMap((path) => {
+    const [was, is] = [old.get(path), next.get(path)];
+    if (was === is) return [];
+    const show = (value = '') => (SENSITIVE.test(path) || value.includes('@') ? '...' : value.slice(0, LONGEST_VALUE));
+    if (was === undefined) return `${path}: added${is ? ` ${show(is)}` : ''}`;
+    return is === undefined ? `${path}: removed` : `${path}: ${show(was)} -> ${show(is)}`;
+  });
+  const order = (one: Config, other: Config) =>
+    one.routes
+      .map(({ name }) => name)
+      .filter((name) => other.routes.some((route) => route.name === name))
+      .join();
+  if (order(before, after) !== order(after, before)) changes.push('routes: reordered');
+  if (before.tls?.cert !== after.tls?.cert) changes.push('tls: another certificate');
+  return changes.length > MOST_CHANGES
+    ? [...changes.slice(0, MOST_CHANGES), `and ${changes.length - MOST_CHANGES} more`]
+    : changes;
+}
+
+/**
+ * A file that is cut short may still be valid, and lack its last routes. It shows by ending where the old text went on:
+ * within a line, or after one, which is also how a file looks whose last lines were deleted on purpose.
+ */
+export function cutOf(old: string, next: string): 'within a line' | 'after a line' | undefined {
+  const linesOf = (text: string) =>
+    text
+      .split(/\r?\n/)
+      .map((line) => line.replace(/(?:^|\s)#.*/, '').trimEnd())
+      .filter(Boolean);
+  const [had, has] = [linesOf(old), linesOf(next)];
+  const last = has.at(-1) ?? '';
+  const at = had.findLastIndex((line, index) => line.startsWith(last) && had[index - 1] === has.at(-2));
+  if (at < 0) return undefined;
+  if (had[at] !== last)
+    return !next.endsWith('\n') && (old.endsWith('\n') || at < had.length - 1) ? 'within a line' : undefined;
+  if (at === had.length - 1) return undefined;
+  return old.endsWith('\n') && !next.endsWith('\n') ? 'within a line' : 'after a line';
+}

@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import { network, oneOrMore, type Plugin, REASONS, wording } from '../sdk/index.js';
+import * as schemas from './schemas.js';
+
+type Json = Record<string, unknown>;
+
+const VARIABLE = '\\$\\{';
+const NUMBER = `^\\s*[\\d_.]+\\s*$|${VARIABLE}`;
+
+const each = (schemas: Json) =>
+  Object.fromEntries(Object.entries(schemas).map(([name, schema]) => [name, lenient(schema)]));
+
+/** Widens a schema as the config's reader does: quotes do not matter, a value may be a variable, and one item is a list. */
+function lenient(node: unknown): unknown {
+  if (Array.isArray(node)) return node.map(lenient);
+  if (typeof node !== 'object' || node === null) return node;
+  const { default: byDefault, ...rest } = node as Json;
+  const schema: Json = Object.fromEntries(
+    Object.entries(rest).map(([key, value]) => [
+      key,
+      /^(?:properties|definitions)$/.test(key) ? each(value as Json) : lenient(value),
+    ]),
+  );
+  const either = (...others: unknown[]) => ({ anyOf: [schema, ...others], default: byDefault });
+  if (schema.type === 'array') return either(schema.items, { type: 'null' });
+  if (schema.type === 'integer' || schema.type === 'number') return either({ type: 'string', pattern: NUMBER });
+  if (schema.type === 'boolean')
+    return either({ enum: ['on', 'off', 'yes', 'no', 'true', 'false'] }, { type: 'string', pattern: VARIABLE });
+  if (schema.enum || schema.pattern) return either({ type: 'string', pattern: VARIABLE });
+  if (schema.type === 'string' && !schema.const) schema.type = ['string', 'number', 'boolean'];
+  if (schema.type === 'object' && !schema.required) schema.type = ['object', 'null'];
+  return byDefault === undefined ? schema : { ...schema, default: byDefault };
+}
+
+/** gateway.yaml as a JSON Schema, for editors. What one part needs of another is left to `sluice check`. */
+export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
+  const named = <Value extends z.ZodType>(value: Value) => z.record(z.string(), value);
+  const options = [...plugins].map(
+    ({ name, schema }) => [name, schema instanceof z.ZodType ? schema : z.unknown()] as const,
+  );
+  const step = z.union([z.enum(options.map(([name]) => name)), z.strictObject(Object.fromEntries(options)).partial()]);
+  const replies = z
+    .strictObject(Object.fromEntries(Object.keys(REASONS).map((reason) => [reason, wording()])))
+    .partial()
+    .meta({ id: 'replies' });
+  const route = z
+    .strictObject({
+      name: schemas.name,
+      match: schemas.match,
+      upstream: schemas.name,
+      websocket: z.boolean(),
+      replies,
+      chain: z.array(step),
+    })
+    .partial({ upstream: true, websocket: true, replies: true, chain: true });
+  const upstream = schemas.upstream('.');
+  const optional = z.strictObject({
+    listen: schemas.address,
+    tls: schemas.listenerTls('.'),
+    admin: schemas.admin,
+    watch: z.boolean(),
+    request_id: schemas.requestId,
+    workers: schemas.workers,
+    fast_lane: z.boolean(),
+    limits: schemas.limits,
+    log: schemas.log,
+    redis: z.union([z.string(), schemas.redis('.')]),
+    state_dir: schemas.text,
+    secret: z.string(),
+    trusted_proxies: oneOrMore(network()),
+    plugins: oneOrMore(schemas.text),
+    user: schemas.user,
+    jwt: schemas.jwt('.'),
+    switches: named(z.boolean()),
+    sales: named(schemas.sale),
+    events: schemas.events,
+    replies,
+  });
+  const file = optional.partial().extend({
+    upstreams: named(
+      upstream.extend({ servers: z.union([oneOrMore(z.string()), upstream.shape.servers, z.array(z.unknown())]) }),
+    ),
+    routes: z.array(route),
+  });
+  const schema = z.toJSONSchema(file, { io: 'input', target: 'draft-7', unrepresentable: 'any' });
+  return {
+    title: 'Sluice gateway.yaml',
+    ...(lenient(JSON.parse(JSON.stringify(schema, (key, value) => (key === 'minItems' ? undefined : value)))) as Json),
+  };
+}

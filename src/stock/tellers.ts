@@ -1,0 +1,68 @@
+import type { SaleConfig, WebhookConfig } from '../config/config.js';
+import type { Surroundings } from './link.js';
+import type { Store } from './model.js';
+import { Teller } from './teller.js';
+import { Webhook } from './webhook.js';
+
+/** One worker's store, and its teller for each sale. They outlive a reload. */
+export class Tellers {
+  readonly surroundings: Surroundings;
+  readonly #openStore: (sales: string[]) => Promise<Store>;
+  /** One worker of each gateway is given it. */
+  readonly #webhook: WebhookConfig | undefined;
+  readonly #open = new Map<string, { teller: Teller; webhook: Webhook | undefined }>();
+  #store: Store | undefined;
+
+  constructor(
+    surroundings: Surroundings,
+    openStore: (sales: string[]) => Promise<Store>,
+    webhook: WebhookConfig | undefined,
+  ) {
+    this.surroundings = surroundings;
+    this.#openStore = openStore;
+    this.#webhook = webhook;
+  }
+
+  /** Whether the store has taken every settlement. */
+  get settled(): boolean {
+    return [...this.#open.values()].every(({ teller }) => teller.link.owed === 0);
+  }
+
+  /** The sale's teller, or a new one that refuses every claim until it is opened. */
+  for(config: SaleConfig): Teller {
+    return this.#open.get(config.name)?.teller ?? new Teller(config, this.surroundings);
+  }
+
+  async open(tellers: readonly Teller[]): Promise<void> {
+    const fresh = tellers.filter(({ name }) => !this.#open.has(name));
+    if (fresh.length === 0) return;
+    this.#store ??= await this.#openStore(fresh.map(({ name }) => name));
+    const store = this.#store;
+    const opening = fresh.map(async (teller) => {
+      const { name, link } = teller;
+      await link.open(store);
+      this.#open.set(name, {
+        teller,
+        webhook: this.#webhook && new Webhook(name, link, this.#webhook, this.surroundings),
+      });
+    });
+    await Promise.all(opening);
+  }
+
+  /** Lets go of the sales that no config has any more, unless the store is still owed something for them. */
+  async keepOnly(names: readonly string[]): Promise<void> {
+    await this.#close((teller) => !names.includes(teller.name) && teller.link.owed === 0);
+  }
+
+  async close(): Promise<void> {
+    await this.#close(() => true);
+    await this.#store?.close();
+  }
+
+  async #close(applies: (teller: Teller) => boolean): Promise<void> {
+    const closing = [...this.#open.values()].filter(({ teller }) => applies(teller));
+    for (const { teller } of closing) this.#open.delete(teller.name);
+    await Promise.all(closing.map(({ webhook }) => webhook?.stop()));
+    for (const { teller } of closing) teller.link.close();
+  }
+}
