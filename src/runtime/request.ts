@@ -31,7 +31,7 @@ const NO_SERVERS: readonly Server[] = [];
 /** The one `Inbound` that both lanes make, with room for what is worked out from it on the way. */
 export class Request implements Inbound {
   readonly method: string;
-  readonly target: string;
+  target: string;
   readonly headers: Headers;
   readonly sender: Sender;
   body: Buffer | BodyStream | undefined;

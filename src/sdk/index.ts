@@ -3,6 +3,8 @@ export { z } from 'zod';
 export { AdminProblem, type AdminRoute, readInput } from './admin.js';
 export { askForReadable, LARGEST_READ, textOf } from './bodies.js';
 export { Catalogue, type Wanted } from './catalogue.js';
+export { type Bodies, compress, sizeOfBodies, unpooled } from './codings.js';
+export { httpDate, isNotModified } from './conditions.js';
 export { Fingerprint } from './fingerprint.js';
 export type { Board, BoardEntry, Fleet, Keyring, RedisScript, SharedRedis } from './fleet.js';
 export { Headers, type ReadonlyHeaders } from './headers.js';
@@ -47,6 +49,7 @@ export type { OrderQueue, Parcel, Progress, Queued, QueueEntry } from './queue.j
 export { REASONS, type Reason } from './reasons.js';
 export { Refusal, type RefusalOptions, Reply, type ReplyOptions, refusal, reply, type Wording } from './reply.js';
 export { type Field, type Inbound, type Server, Unreadable, type Upstream } from './request.js';
+export { notModified, Resource } from './resource.js';
 export {
   type Condition,
   type Conditions,
@@ -64,6 +67,7 @@ export {
   count,
   duration,
   fieldName,
+  headerValue,
   type LongField,
   longFormOf,
   oneOrMore,

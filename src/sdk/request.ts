@@ -27,8 +27,8 @@ export interface Upstream {
 /** A request, the same from either lane. */
 export interface Inbound {
   readonly method: string;
-  /** Path and query, as sent. */
-  readonly target: string;
+  /** Path and query, as sent. A step may assign another, for later steps and the shop. */
+  target: string;
   /** Decoded, without `;parameters` and repeated or trailing slashes. */
   readonly path: string;
   /** In lower case, without the port. */

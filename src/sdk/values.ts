@@ -103,6 +103,9 @@ export const fieldName = () =>
 /** What a result of `fieldName` says. */
 export const longFormOf = (name: string): LongField => (name.startsWith('{') ? JSON.parse(name) : { field: name });
 
+export const headerValue = () =>
+  parsed('a header value, in ASCII and on one line', (text) => (/^[ -~]+$/.test(text) ? text : undefined));
+
 const headers = () =>
   z.record(z.string(), z.string()).superRefine((record, context) => {
     for (const [name, value] of Object.entries(record)) {
