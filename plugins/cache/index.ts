@@ -1,67 +1,94 @@
-import { definePlugin, duration, type Inbound, refusal, size, type Verdict, type Watcher, z } from 'sluice-gateway/sdk';
-import { makeAnonymous, pageKey } from './asking.js';
-import { Fetch } from './fetch.js';
-import { Flights } from './flights.js';
-import { Page, Shelf } from './shelf.js';
+import { createHash } from 'node:crypto';
+import { definePlugin, type Watcher } from 'sluice-gateway/sdk';
+import { Cache } from './cache.js';
+import { membersOf } from './directives.js';
+import type { Flight } from './flight.js';
+import { invalidating, isSafe } from './invalidation.js';
+import { Keys } from './keys.js';
+import { Notices } from './notices.js';
+import { type Options, schema, storageTerms } from './options.js';
+import { cacheStatus, type Presenter } from './page.js';
+import { Shelf } from './shelf.js';
+import { Store } from './store.js';
+import { Warmer } from './warmer.js';
 
-const schema = z
-  .strictObject({
-    ttl: duration().optional(),
-    force: z.boolean().default(false),
-    max_size: size().prefault('64MB'),
-    max_entry_size: size().prefault('2MB'),
-  })
-  .refine(({ ttl, force }) => ttl !== undefined || !force, {
-    message: 'expected a ttl, since force is on',
-    path: ['ttl'],
-  });
+const BYPASSED: Watcher = { onHead: (_status, headers) => cacheStatus(headers, 'fwd=bypass'), onEnd() {} };
 
-const OVERLOADED = refusal('overloaded', { retryAfter: 1 });
-
-/** After this long, a request stops waiting for another's fetch and makes its own. */
-const LONGEST_WAIT = 10_000;
-
-const DROP_COOKIES: Watcher = { onHead: (_status, headers) => headers.delete('set-cookie'), onEnd() {} };
+/** What a step hands on to the one that replaces it. */
+interface Estate {
+  /** Names the entry and the terms on which it stores. Pages pass only between steps of one edition. */
+  readonly edition: string;
+  readonly shelf: Shelf;
+  readonly flights: Map<string, Flight>;
+}
 
 export default definePlugin({
   name: 'cache',
   schema,
   create(options, host) {
-    const { clock } = host;
-    const shelf = host.keep(`${host.id} ${JSON.stringify(options)}`, () => new Shelf(options.max_size));
-    const cache = { options, shelf, clock, flights: new Flights(LONGEST_WAIT) };
-    const labels = { route: host.route };
-    host.metrics.gauge('sluice_cache_bytes', 'Memory that cached pages take.', labels, () => shelf.bytes);
-    // A shop may know its buyers by a header of its own, and that is a credential too.
-    const userHeaders = host.userFields.filter((name) => name.startsWith('header.')).map((name) => name.slice(7));
-    const credentials = ['cookie', 'authorization', ...userHeaders].map((name) => name.toLowerCase());
+    const { metrics, clock } = host;
+    const labels = { route: host.route, entry: host.id.slice(host.route.length + 1) };
+    const evictions = metrics.counter('sluice_cache_evictions_total', 'Pages dropped for lack of room.', labels);
+    const refreshFailures = metrics.counter(
+      'sluice_cache_refresh_failures_total',
+      'Failed fetches of stored pages.',
+      labels,
+    );
 
-    /** `waitedFor` is the key whose fetch this request has already waited for in vain. */
-    function serve(request: Inbound, page: string, waitedFor?: string): Verdict | Promise<Verdict> {
-      const now = clock.now();
-      const found = shelf.find(page, request, now);
-      if (found instanceof Page) return found.reply(now);
+    const terms = JSON.stringify([host.id, host.upstream.name, host.userFields, storageTerms(options)]);
+    const edition = createHash('sha256').update(terms).digest('base64url');
+    const live = host.keep<{ estate?: Estate }>(host.id, () => ({}));
+    const inherits = live.estate?.edition === edition && live.estate.shelf.maxSize === options.max_size;
+    const estate: Estate = {
+      edition,
+      shelf: new Shelf(options.max_size, evictions),
+      flights: new Map(),
+      ...(inherits && live.estate),
+    };
+    const { shelf } = estate;
+    metrics.gauge('sluice_cache_bytes', 'Memory that cached pages take.', labels, () => live.estate?.shelf.bytes ?? 0);
 
-      if (options.force) makeAnonymous(request);
-      const partial = request.method === 'HEAD' || request.outgoing.get('range') !== undefined;
-      if (partial) return options.force ? DROP_COOKIES : undefined;
-
-      const personal = !options.force && credentials.some((name) => request.outgoing.get(name) !== undefined);
-      const miss = { request, page, personal, flight: `${personal ? 'personal' : 'anonymous'}\n${found}` };
-      if (found === waitedFor || shelf.isUnshared(miss.flight, now)) return new Fetch(cache, miss, false);
-      const waiting = cache.flights.join(miss.flight);
-      if (!waiting) return new Fetch(cache, miss, true);
-      return waiting.then((cue) => {
-        if (cue === 'full') return OVERLOADED;
-        return cue === 'lead' ? new Fetch(cache, miss, true) : serve(request, page, found);
-      });
-    }
+    const keys = new Keys(options, host);
+    const notices = new Notices(host, shelf, options.invalidate);
+    const store = new Store(options, host, edition, shelf, notices);
+    const present = presenter(options, keys);
+    const parts = { options, host, clock, keys, shelf, store, notices, refreshFailures, present };
+    const cache = new Cache(parts, estate.flights);
+    const warmer = host.fleet.lead && options.warm.length > 0 ? new Warmer(cache, parts) : undefined;
+    host.admin({ method: 'POST', path: '/v1/cache/purge', handle: (_params, input) => notices.purge(input) });
 
     return {
       onRequest(request) {
-        const reads = (request.method === 'GET' || request.method === 'HEAD') && !request.hasBody;
-        return reads ? serve(request, pageKey(request)) : undefined;
+        const { method } = request;
+        if (method === 'GET' || method === 'HEAD') {
+          return request.hasBody || keys.bypasses(request) ? BYPASSED : cache.serve(request);
+        }
+        return options.invalidate && !isSafe(method) ? invalidating(parts, request) : undefined;
+      },
+      async start() {
+        live.estate = estate;
+        notices.start();
+        await store.start();
+        await warmer?.start();
+      },
+      retire: () => warmer?.stop(),
+      stop() {
+        warmer?.stop();
+        store.stop();
+        notices.stop();
+        if (live.estate === estate) live.estate = undefined;
       },
     };
   },
 });
+
+/** Tells browsers and the CDN what the operator wants them to know of a stored page. */
+function presenter({ cache_control }: Options, { variedHeaders }: Keys): Presenter {
+  return (headers) => {
+    const named = membersOf(headers, 'vary').map((name) => name.toLowerCase());
+    for (const name of variedHeaders) if (!named.includes(name)) headers.append('Vary', name);
+    if (cache_control === undefined) return;
+    headers.retain((name) => !/^(?:(?:cdn-)?cache-control|surrogate-control|expires|pragma)$/.test(name));
+    headers.append('Cache-Control', cache_control);
+  };
+}

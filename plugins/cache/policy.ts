@@ -1,45 +1,127 @@
-import type { ReadonlyHeaders } from 'sluice-gateway/sdk';
+// The rules of RFC 9111 for a shared cache. They run once for each fetch, and never for a hit.
+import { httpDate, type ReadonlyHeaders } from 'sluice-gateway/sdk';
+import { cacheControl, cdnCacheControl, type Directives, deltaSeconds, membersOf } from './directives.js';
+import type { Options } from './options.js';
 
-export interface PolicyOptions {
-  ttl?: number | undefined;
-  force: boolean;
+/** On what terms an answer may be given to everyone. All are milliseconds. */
+export interface Terms {
+  /** How old it was when it arrived. */
+  readonly age: number;
+  /** How long it stays fresh from then on. */
+  readonly freshFor: number;
+  /** For how long after that it may be served: to all while it is refreshed, */
+  readonly whileRevalidating: number;
+  /** to all but the one request that refreshes it, */
+  readonly whileBusy: number;
+  /** and while the shop fails. */
+  readonly ifError: number;
 }
 
-/** These may be kept for `ttl`. The others in `STORABLE` need the shop to give them a lifetime. */
+export interface Circumstances {
+  /** The request carried credentials. */
+  readonly personal: boolean;
+  readonly sentAt: number;
+  readonly now: number;
+}
+
+const NOT_FOUND_TTL = 5000;
+const STALE_IF_ERROR = 3_600_000;
+const STALE_WHILE_BUSY = 60_000;
+
 const PLAIN = new Set([200, 203, 204, 300, 301, 308]);
-const STORABLE = new Set([...PLAIN, 302, 307, 404, 410]);
+const UNDERSTOOD = new Set([...PLAIN, 302, 303, 307, 404, 405, 410, 414, 501]);
+/** These speak of one request, whatever lifetime they state. */
+const NEVER = new Set([206, 304, 401, 407, 408, 411, 412, 413, 416, 417, 421, 429, 431]);
 
-/** The lower-case members of a header that is a list. */
-export const membersOf = (headers: ReadonlyHeaders, name: string): string[] =>
-  headers
-    .all(name)
-    .flatMap((line) => line.toLowerCase().split(','))
-    .map((member) => member.trim())
-    .filter((member) => member !== '');
+export const isAbsence = (status: number): boolean => status === 404 || status === 410;
 
-export const ageOf = (headers: ReadonlyHeaders): number =>
-  Math.max(0, Number.parseInt(headers.get('age') ?? '', 10) || 0);
+export const isFailure = (status: number): boolean => status === 500 || (status >= 502 && status <= 504);
 
-/** For how many milliseconds an answer may be given to everyone. `personal` says that it was fetched with credentials. */
-export function lifetime(status: number, headers: ReadonlyHeaders, personal: boolean, options: PolicyOptions): number {
-  const { ttl = 0, force } = options;
-  if (force) return PLAIN.has(status) ? ttl : 0;
-  if (!STORABLE.has(status) || headers.get('set-cookie') !== undefined) return 0;
-  if (membersOf(headers, 'vary').includes('*')) return 0;
+export const isClientsFault = (status: number): boolean => [400, 406, 412, 416, 417, 431].includes(status);
 
-  const directives = new Map<string, string>();
-  for (const member of membersOf(headers, 'cache-control')) {
-    const [name = '', value = ''] = member.split('=');
-    if (!directives.has(name.trim())) directives.set(name.trim(), value.replaceAll('"', ''));
-  }
-  if (['no-store', 'no-cache', 'private'].some((name) => directives.has(name))) return 0;
-  if (personal && !directives.has('public') && !directives.has('s-maxage')) return 0;
+export const isCookie = (name: string): boolean => name === 'set-cookie' || name === 'set-cookie2';
 
-  const seconds = directives.get('s-maxage') ?? directives.get('max-age');
-  const expires = headers.get('expires');
-  let stated: number;
-  if (seconds !== undefined) stated = /^\d+$/.test(seconds) ? Number(seconds) * 1000 : 0;
-  else if (expires !== undefined) stated = Date.parse(expires) - (Date.parse(headers.get('date') ?? '') || Date.now());
-  else return PLAIN.has(status) ? ttl : 0;
-  return stated - ageOf(headers) * 1000 || 0;
+/** `undefined` if the answer must not be stored. */
+export function termsOf(
+  status: number,
+  headers: ReadonlyHeaders,
+  fetch: Circumstances,
+  options: Options,
+): Terms | undefined {
+  if (NEVER.has(status) || status > 599) return undefined;
+  if (/^text\/event-stream/i.test(headers.get('content-type') ?? '')) return undefined;
+  const ttl = configuredLifetime(status, options);
+  if (options.force) return ttl ? { age: 0, freshFor: ttl, ...staleness(status, new Map(), true, options) } : undefined;
+
+  const targeted = cdnCacheControl(headers);
+  const directives = targeted ?? cacheControl(headers);
+  if (!mayStore(status, headers, directives)) return undefined;
+  if (fetch.personal && !isMeantForAll(headers, directives, targeted !== undefined)) return undefined;
+
+  const expiry = targeted ? undefined : lifetimeByExpires(headers, fetch.now);
+  const stated = deltaSeconds(directives.get('s-maxage') ?? directives.get('max-age')) ?? expiry;
+  const lifetime = directives.has('no-cache') && (stated !== undefined || PLAIN.has(status)) ? 0 : stated;
+  if (lifetime === undefined && !ttl) return undefined;
+  const age = ageOf(headers, fetch);
+  const freshFor = lifetime === undefined ? ttl : lifetime - age;
+  const stale = staleness(status, directives, freshFor > 0, options);
+  const validated = headers.get('etag') !== undefined || headers.get('last-modified') !== undefined;
+  const useful = validated || freshFor + Math.max(stale.whileRevalidating, stale.ifError) > 0;
+  return useful ? { age, freshFor, ...stale } : undefined;
+}
+
+function configuredLifetime(
+  status: number,
+  { ttl = 0, not_found_ttl = Math.min(ttl, NOT_FOUND_TTL) }: Options,
+): number {
+  if (isAbsence(status)) return not_found_ttl;
+  return PLAIN.has(status) ? ttl : 0;
+}
+
+function mayStore(status: number, headers: ReadonlyHeaders, directives: Directives): boolean {
+  // A page that opens a session may also hold that session's tokens, so dropping the cookie would not be enough.
+  if (headers.filter(isCookie).lines.length > 0) return false;
+  if (directives.has('private') || membersOf(headers, 'vary').includes('*')) return false;
+  return directives.has('must-understand') ? UNDERSTOOD.has(status) : !directives.has('no-store');
+}
+
+/** A bare `max-age` may be meant only for the visitor's own browser. */
+function isMeantForAll(headers: ReadonlyHeaders, directives: Directives, targeted: boolean): boolean {
+  if (directives.has('public') || directives.has('s-maxage')) return true;
+  return targeted && directives.has('max-age') && !cacheControl(headers).has('private');
+}
+
+function lifetimeByExpires(headers: ReadonlyHeaders, now: number): number | undefined {
+  const lines = headers.all('expires');
+  if (lines.length === 0) return undefined;
+  return httpDate(lines.join()) - (httpDate(headers.get('date')) || now) || 0;
+}
+
+/** Date is left out of it: a shop whose clock is slow would have no page cached. */
+function ageOf(headers: ReadonlyHeaders, { sentAt, now }: Circumstances): number {
+  const age = deltaSeconds(membersOf(headers, 'age')[0]);
+  return age ? age + now - sentAt : 0;
+}
+
+/** The shop's word comes first, then the operator's, and the defaults only where neither has spoken against them. */
+function staleness(status: number, directives: Directives, arrivedFresh: boolean, options: Options) {
+  const forbidden = ['no-cache', 'must-revalidate', 'proxy-revalidate'].some((name) => directives.has(name));
+  if (forbidden || status >= 400) return { whileRevalidating: 0, whileBusy: 0, ifError: 0 };
+  const configured = arrivedFresh ? options : undefined;
+  const lenient = arrivedFresh && !directives.has('s-maxage');
+  const whileRevalidating =
+    deltaSeconds(directives.get('stale-while-revalidate')) ?? configured?.stale_while_revalidate;
+  const ifError =
+    deltaSeconds(directives.get('stale-if-error')) ?? configured?.stale_if_error ?? (lenient ? STALE_IF_ERROR : 0);
+  const whileBusy = whileRevalidating ?? (lenient ? Math.max(ifError, STALE_WHILE_BUSY) : 0);
+  return { whileRevalidating: whileRevalidating ?? 0, whileBusy, ifError };
+}
+
+/** Whether a client turns down a stored page of this age, which stays fresh for `left`. */
+export function wantsNewer(request: ReadonlyHeaders, age: number, left: number): boolean {
+  const directives = cacheControl(request);
+  if (directives.size === 0) return request.get('pragma')?.toLowerCase() === 'no-cache';
+  if (directives.has('no-cache') || directives.has('no-store')) return true;
+  const tooOld = age >= (deltaSeconds(directives.get('max-age')) ?? Infinity);
+  return tooOld || left < (deltaSeconds(directives.get('min-fresh')) ?? -Infinity);
 }

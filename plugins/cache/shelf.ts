@@ -1,87 +1,107 @@
 import { LRUCache } from 'lru-cache';
-import { type Headers, type Inbound, type ReadonlyHeaders, Reply } from 'sluice-gateway/sdk';
-import { variantKey } from './asking.js';
-import { ageOf } from './policy.js';
+import type { Counter } from 'sluice-gateway/sdk';
+import { type Item, Page, type Variants } from './page.js';
+import { isUnder, namesOf, type Place } from './place.js';
+import { isAbsence } from './policy.js';
 
-/** What an entry costs beyond its text: objects, and the ready bytes of its head. */
-const OVERHEAD = 1024;
+/** What an entry's objects and its share of the index cost. */
+const OVERHEAD = 1536;
 
-/** After an answer that could not be shared, requests for it do not wait for each other for this long. */
-const UNSHARED_FOR = 5000;
+/** The part of the memory for what a crawler can make without end, and what must not push real pages out. */
+const SCRAPS = 1 / 8;
 
-export class Page {
-  readonly expiresAt: number;
-  readonly size: number;
-  readonly #status: number;
-  readonly #headers: Headers;
-  readonly #body: Buffer;
-  readonly #bornAt: number;
-  #age = -1;
-  #reply: Reply | undefined;
+export type Shelved = Page | Variants;
 
-  constructor(status: number, headers: ReadonlyHeaders, body: Buffer, now: number, lifetime: number) {
-    this.#status = status;
-    this.#headers = headers.filter((name) => !name.startsWith('sluice-'));
-    // Its own memory: a small buffer is a slice of a pool, and would keep all of that.
-    this.#body = Buffer.alloc(body.length, body);
-    this.#bornAt = now - ageOf(headers) * 1000;
-    this.expiresAt = now + lifetime;
-    this.size = body.length + 2 * headers.lines.join('').length;
-  }
+export const itemOf = (shelved: Shelved): Item => (shelved instanceof Page ? shelved.data : shelved);
 
-  /** The same object for a whole second, so that its bytes are made once. */
-  reply(now: number): Reply {
-    const age = Math.max(0, Math.floor((now - this.#bornAt) / 1000));
-    if (!this.#reply || age !== this.#age) {
-      this.#age = age;
-      this.#headers.set('Age', String(age));
-      this.#reply = new Reply(this.#status, this.#headers, this.#body, 'hit');
-    }
-    return this.#reply;
-  }
-}
-
-type Item = Page | { vary: readonly string[] } | { unsharedUntil: number };
-
-/** Pages by key, within a number of bytes. The least recently used go first. */
+/** One worker's pages by key, within a number of bytes. The least recently used go first. */
 export class Shelf {
-  readonly #items: LRUCache<string, Item>;
+  readonly maxSize: number;
+  readonly #pages: LRUCache<string, Shelved>;
+  readonly #absences: LRUCache<string, Shelved>;
+  /** Until when a flight's answers are taken to be unshareable. */
+  readonly #marks: LRUCache<string, number>;
+  readonly #keysByName = new Map<string, Set<string>>();
 
-  constructor(maxSize: number) {
-    const sizeCalculation = (item: Item, key: string) => OVERHEAD + key.length + (item instanceof Page ? item.size : 0);
-    this.#items = new LRUCache({ maxSize, sizeCalculation });
+  constructor(maxSize: number, evictions: Counter) {
+    const part = (share: number) => Math.max(1, Math.floor(maxSize * share));
+    const rules = {
+      sizeCalculation: (shelved: Shelved, key: string) =>
+        OVERHEAD + 4 * key.length + (shelved instanceof Page ? shelved.size : 0),
+      dispose: (shelved: Shelved, key: string, reason: LRUCache.DisposeReason) => {
+        if (reason === 'evict') evictions.add(1);
+        this.#unindex(itemOf(shelved).place, key);
+      },
+    };
+    this.maxSize = maxSize;
+    this.#pages = new LRUCache({ maxSize: part(1 - SCRAPS), ...rules });
+    this.#absences = new LRUCache({ maxSize: part(SCRAPS * 0.75), ...rules });
+    this.#marks = new LRUCache({ maxSize: part(SCRAPS * 0.25), sizeCalculation: (_until, key) => 128 + key.length });
   }
 
   get bytes(): number {
-    return this.#items.calculatedSize;
+    return this.#pages.calculatedSize + this.#absences.calculatedSize + this.#marks.calculatedSize;
   }
 
-  /** A fresh page, or else the key under which this request's variant would be, as far as is known. */
-  find(page: string, request: Inbound, now: number): Page | string {
-    let key = page;
-    let item = this.#items.get(key);
-    if (item && 'vary' in item) {
-      key = variantKey(page, item.vary, request);
-      item = this.#items.get(key);
-    }
-    return item instanceof Page && now < item.expiresAt ? item : key;
+  get count(): number {
+    return this.#pages.size + this.#absences.size;
   }
 
-  put(page: string, vary: readonly string[], request: Inbound, stored: Page): void {
-    if (vary.length > 0) this.#items.set(page, { vary });
-    this.#items.set(vary.length > 0 ? variantKey(page, vary, request) : page, stored);
+  get(key: string): Shelved | undefined {
+    return this.#pages.get(key) ?? this.#absences.get(key);
   }
 
-  markUnshared(flight: string, now: number): void {
-    this.#items.set(flight, { unsharedUntil: now + UNSHARED_FOR });
+  /** 0 if there is nothing under the key. */
+  versionOf(key: string): number {
+    const shelved = this.get(key);
+    return shelved ? itemOf(shelved).version : 0;
   }
 
-  isUnshared(flight: string, now: number): boolean {
-    const item = this.#items.get(flight);
-    return item !== undefined && 'unsharedUntil' in item && now < item.unsharedUntil;
+  /** Returns whether it fitted. */
+  put(key: string, item: Item): boolean {
+    this.delete(key);
+    const home = 'status' in item && isAbsence(item.status) ? this.#absences : this.#pages;
+    home.set(key, 'vary' in item ? item : new Page(item));
+    if (!home.has(key)) return false;
+    for (const name of namesOf(item.place))
+      this.#keysByName.set(name, (this.#keysByName.get(name) ?? new Set()).add(key));
+    return true;
+  }
+
+  delete(key: string): void {
+    this.#pages.delete(key);
+    this.#absences.delete(key);
+  }
+
+  deleteNamed(name: string): void {
+    for (const key of [...(this.#keysByName.get(name) ?? [])]) this.delete(key);
+  }
+
+  deleteUnder(prefix: string): void {
+    for (const [key, item] of [...this.items()]) if (isUnder(item.place, prefix)) this.delete(key);
+  }
+
+  /** The most recently used pages come first. */
+  *items(): Iterable<[string, Item]> {
+    for (const home of [this.#pages, this.#absences]) for (const [key, shelved] of home) yield [key, itemOf(shelved)];
+  }
+
+  markUnshared(flight: string, until: number): void {
+    this.#marks.set(flight, until);
   }
 
   unmark(flight: string): void {
-    this.#items.delete(flight);
+    this.#marks.delete(flight);
+  }
+
+  isUnshared(flight: string, now: number): boolean {
+    return now < (this.#marks.get(flight) ?? 0);
+  }
+
+  #unindex(place: Place, key: string): void {
+    for (const name of namesOf(place)) {
+      const keys = this.#keysByName.get(name);
+      if (keys?.delete(key) && keys.size === 0) this.#keysByName.delete(name);
+    }
   }
 }

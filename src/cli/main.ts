@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { ConfigError } from '../config/problems.js';
 import { StockError } from '../stock/model.js';
+import { cache } from './cache.js';
 import { check } from './check.js';
 import { explain } from './explain.js';
 import { sale } from './sale/index.js';
@@ -11,7 +12,7 @@ import { start } from './start.js';
 
 const { version, description } = createRequire(import.meta.url)('../../../package.json');
 const program = new Command('sluice').description(description).version(version);
-for (const command of [start, check, explain, schema, sale]) program.addCommand(command);
+for (const command of [start, check, explain, schema, sale, cache]) program.addCommand(command);
 
 try {
   await program.parseAsync();

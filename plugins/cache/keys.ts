@@ -1,0 +1,166 @@
+import {
+  type Field,
+  type Headers,
+  type Host,
+  type Inbound,
+  type ReadonlyHeaders,
+  Unreadable,
+} from 'sluice-gateway/sdk';
+import { membersOf } from './directives.js';
+import type { Options } from './options.js';
+import { splitTarget } from './place.js';
+
+/** All that the shop learns of an anonymous visitor. A list of what to drop would miss some shop's own token header. */
+const ANONYMOUS = [
+  ...['host', 'accept', 'accept-encoding', 'accept-language', 'user-agent', 'range', 'if-range'],
+  ...['x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto'],
+];
+
+/** Fields that the key holds anyway. */
+const IN_THE_URL = /^(?:host$|path$|method$|param\.|query\.)/;
+
+/** What tells a page's variants apart: the headers that the shop gets, and the client's address. */
+export type Asker = Pick<Inbound, 'ip'> & { readonly outgoing: ReadonlyHeaders };
+
+const under = (source: string, fields: readonly string[]) =>
+  fields.filter((name) => name.startsWith(`${source}.`)).map((name) => name.slice(source.length + 1));
+
+const escapeRegExp = (text: string) => text.replace(/[^\w*]/g, '\\$&');
+
+/** Matches `name=value` or `name`, for names in which `*` stands for anything. */
+const pairsNamed = (names: readonly string[]) =>
+  names.length === 0
+    ? undefined
+    : new RegExp(`^(?:${names.map(escapeRegExp).join('|').replaceAll('*', '[^=]{0,256}')})(?:=|$)`);
+
+/** Which page a request asks for, and what the shop is told of who asks. The two must agree, or pages would leak. */
+export class Keys {
+  /** The request headers that the `vary` option reads. */
+  readonly variedHeaders: readonly string[];
+  /** The headers that `user` names. */
+  readonly userHeaders: readonly string[];
+  readonly #force: boolean;
+  readonly #ignored: RegExp | undefined;
+  readonly #cookies: RegExp | undefined;
+  readonly #fields: readonly Field[];
+  readonly #bypass: readonly Field[];
+  /** The claims that `user` names. Their token may travel in any header. */
+  readonly #claims: readonly Field[];
+  readonly #anonymous: ReadonlySet<string>;
+
+  constructor(options: Options, host: Host) {
+    // Compiled for the sake of its errors.
+    for (const name of options.vary) host.field(name);
+    const varied = options.vary.flatMap((name) => (name === 'user' ? host.userFields : name));
+    const headers = under('header', varied).map((name) => name.toLowerCase());
+    this.#force = options.force;
+    this.#ignored = pairsNamed(options.ignore_query);
+    this.#cookies = pairsNamed(under('cookie', varied));
+    this.#fields = varied
+      .filter((name) => !IN_THE_URL.test(name) && !name.startsWith('cookie.'))
+      .map((name) => host.field(name));
+    this.#bypass = options.bypass.map((name) => host.field(name));
+    this.#claims = options.force ? [] : under('jwt', host.userFields).map((claim) => host.field(`jwt.${claim}`));
+    this.variedHeaders = this.#cookies ? [...headers, 'cookie'] : headers;
+    this.userHeaders = under('header', host.userFields).map((name) => name.toLowerCase());
+    this.#anonymous = new Set([...ANONYMOUS, ...this.variedHeaders]);
+  }
+
+  bypasses(request: Inbound): boolean {
+    return hasAny(request, this.#bypass);
+  }
+
+  /** Without the parameters of `ignore_query`. */
+  target(sent: string): string {
+    const ignored = this.#ignored;
+    if (!ignored || !sent.includes('?')) return sent;
+    const [path, query] = splitTarget(sent);
+    const kept = query
+      .slice(1)
+      .split('&')
+      .filter((pair) => !ignored.test(pair));
+    return kept.length > 0 ? `${path}?${kept.join('&')}` : path;
+  }
+
+  /** No part can hold a line break. Without a request, the fields of `vary` are absent. */
+  page(headers: ReadonlyHeaders, target: string, request?: Inbound): string {
+    let key = `${siteOf(headers)}\n${target}`;
+    if (this.#cookies) key += `\n${this.#variedCookies(headers)}`;
+    for (const field of this.#fields) key += `\n${JSON.stringify((request && field.read(request)) ?? '')}`;
+    return key;
+  }
+
+  /** The names in the shop's Vary that can tell two fetches apart. */
+  vary(answer: ReadonlyHeaders): string[] {
+    const names = membersOf(answer, 'vary').map((name) => name.toLowerCase());
+    const matters = (name: string) => name !== 'accept-encoding' && (!this.#force || ANONYMOUS.includes(name));
+    // A coding that could not be undone is only for those who ask as this client did.
+    const coded = answer.get('content-encoding') === undefined ? [] : ['accept-encoding'];
+    return [...new Set([...names.filter(matters), ...coded])].sort();
+  }
+
+  /** Whether the shop can tell who is asking. */
+  isPersonal(request: Inbound): boolean {
+    if (this.#force) return false;
+    const { headers, outgoing } = request;
+    const carried = (name: string) => (outgoing.get(name) ?? headers.get(name)) !== undefined;
+    return ['cookie', 'authorization', ...this.userHeaders].some(carried) || hasAny(request, this.#claims);
+  }
+
+  makeAnonymous(outgoing: Headers): void {
+    outgoing.retain((name) => this.#anonymous.has(name));
+    if (!this.#cookies) return;
+    const cookies = this.#variedCookies(outgoing);
+    outgoing.delete('cookie');
+    if (cookies) outgoing.append('Cookie', cookies);
+  }
+
+  #variedCookies(headers: ReadonlyHeaders): string {
+    const pairs = headers.all('cookie').flatMap((line) => line.split(';'));
+    return pairs
+      .map((pair) => pair.trim())
+      .filter((pair) => this.#cookies?.test(pair))
+      .join('; ');
+  }
+}
+
+function hasAny(request: Inbound, fields: readonly Field[]): boolean {
+  try {
+    for (const field of fields) if (field.read(request) !== undefined) return true;
+    return false;
+  } catch (error) {
+    // Two different values are a value too.
+    if (error instanceof Unreadable) return true;
+    throw error;
+  }
+}
+
+/** Scheme and host, as the shop is told them. It takes one pass, since every hit pays for it. */
+function siteOf({ lines }: ReadonlyHeaders): string {
+  let host = '';
+  let forwardedHost = '';
+  let scheme = '';
+  for (let i = 0; i < lines.length; i += 2) {
+    const name = lines[i] as string;
+    const value = lines[i + 1] as string;
+    if (name.length === 4) {
+      if (name === 'Host' || name.toLowerCase() === 'host') host = value;
+    } else if (name.length >= 16 && (name.charCodeAt(0) | 0x20) === 0x78) {
+      const lowerCase = name.toLowerCase();
+      if (lowerCase === 'x-forwarded-host') forwardedHost += forwardedHost ? `,${value}` : value;
+      else if (lowerCase === 'x-forwarded-proto') scheme += scheme ? `,${value}` : value;
+    }
+  }
+  return `${scheme || 'http'}\n${forwardedHost === host ? '' : forwardedHost}\n${host}`;
+}
+
+/** Which of a page's variants is asked for. */
+export function variantKey(page: string, vary: readonly string[], { outgoing, ip }: Asker): string {
+  let key = page;
+  for (const name of vary) {
+    const lines = name === 'x-forwarded-for' ? [ip, ...outgoing.all(name)] : outgoing.all(name);
+    const value = lines.length === 0 ? '' : `:${lines.join(', ')}`;
+    key += `\n${name}${/^accept-(?:language|encoding)$/.test(name) ? value.toLowerCase().replaceAll(' ', '') : value}`;
+  }
+  return key;
+}

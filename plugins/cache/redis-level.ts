@@ -1,0 +1,135 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { Headers, type Host, OptionError, type RedisScript, type SharedRedis, unpooled } from 'sluice-gateway/sdk';
+import type { Options } from './options.js';
+import type { Item, PageData } from './page.js';
+import type { Place } from './place.js';
+
+const LUA = readFileSync(new URL('./level.lua', import.meta.url), 'utf8');
+const FORMAT = 1;
+
+export const LONGEST_STAY = 3_600_000;
+
+/** In the ledger's Redis, the upper half of `maxmemory` is the ledger's alone. */
+const SHARE_BESIDE_LEDGER = 0.5;
+const SHARE_ALONE = 2;
+
+/** After a call has failed, misses do not wait for Redis for this long. */
+const REST = 2000;
+const WARN_EVERY = 10_000;
+
+export interface Wanted {
+  readonly key: string;
+  readonly flight: string;
+  readonly place: Place;
+  readonly stamp: string;
+}
+
+export type Release = (unsharedFor: number) => void;
+
+const NO_LOCK: Release = () => {};
+
+/** The pages and locks that gateways share. While Redis is away it has no pages, and grants every lock. */
+export class RedisLevel {
+  readonly #redis: SharedRedis;
+  readonly #script: RedisScript;
+  readonly #host: Host;
+  readonly #options: Options;
+  readonly #edition: string;
+  readonly #share: number;
+  #restUntil = 0;
+  #warnAfter = 0;
+
+  constructor(options: Options, host: Host, edition: string) {
+    // Purges travel through the top-level Redis, wherever the pages are.
+    const redis = host.fleet.redis() && host.fleet.redis(options.shared_redis);
+    if (!redis) throw new OptionError('expected a top-level "redis", since shared is on', 'shared');
+    this.#redis = redis;
+    this.#script = redis.script(LUA);
+    this.#host = host;
+    this.#options = options;
+    this.#edition = edition;
+    this.#share = options.shared_redis ? SHARE_ALONE : SHARE_BESIDE_LEDGER;
+  }
+
+  /** Gets a copy of a version above `since`, or else the lock. */
+  async claim({ key, flight, place, stamp }: Wanted, since: number): Promise<Item | Release | 'busy' | 'unshared'> {
+    const token = randomUUID();
+    const lock = this.#name(flight, stamp);
+    const args = ['claim', this.#name(key, stamp), since, token, this.#options.lock_timeout, this.#share];
+    const [answer, record] = ((await this.#call(lock, args)) ?? []) as Buffer[];
+    const word = answer?.toString();
+    if (word === 'busy' || word === 'unshared') return word;
+    if (word === 'yours') return (unsharedFor) => void this.#call(lock, ['release', token, unsharedFor]);
+    return (record && decode(record, place)) ?? NO_LOCK;
+  }
+
+  put(key: string, stamp: string, item: Item): void {
+    const lifetime = Math.ceil(Math.min(LONGEST_STAY, 'terms' in item ? usefulFor(item) : Infinity));
+    const limits = [lifetime, this.#options.shared_max_size, LONGEST_STAY, this.#share];
+    this.#call('', ['put', this.#name(key, stamp), item.version, encode(item), ...limits]);
+  }
+
+  delete(key: string, stamp: string): void {
+    this.#call('', ['remove', this.#name(key, stamp)]);
+  }
+
+  /** A key may hold a visitor's cookie, so Redis gets only its hash. With the stamp in it, a purge renames the page. */
+  #name(key: string, stamp: string): string {
+    return createHash('sha256').update(`${this.#edition}\n${stamp}\n${key}`).digest('base64url');
+  }
+
+  async #call(lock: string, args: (string | number | Buffer)[]): Promise<unknown> {
+    if (performance.now() < this.#restUntil) return undefined;
+    const { id, route, log } = this.#host;
+    const keys = ['pages', 'expiry', `lock:${lock}`].map((name) =>
+      this.#redis.key(`cache.${id}`, `v${FORMAT}:${name}`),
+    );
+    try {
+      return await this.#script.runForBytes(keys, args);
+    } catch (error) {
+      const now = performance.now();
+      if (this.#redis.up) this.#restUntil = now + REST;
+      if (now < this.#warnAfter) return undefined;
+      this.#warnAfter = now + WARN_EVERY;
+      log.warn(
+        { route, cause: (error as Error).message },
+        'the shared cache is out of reach; this gateway fetches for itself',
+      );
+      return undefined;
+    }
+  }
+}
+
+const usefulFor = ({ terms }: PageData) =>
+  terms.freshFor + Math.max(terms.whileRevalidating, terms.whileBusy, terms.ifError);
+
+/** A line of JSON, and then the bodies. The place is left out, since a URL may hold a token. */
+function encode(item: Item): Buffer {
+  if ('vary' in item) return Buffer.from(`${JSON.stringify({ version: item.version, vary: item.vary })}\n`);
+  const { version, at, status, lines, terms, early, bodies } = item;
+  const parts = [bodies.identity, bodies.gzip, bodies.br].map((part) => part ?? Buffer.alloc(0));
+  const head = { version, at, status, lines, terms, early, sizes: parts.map((part) => part.length) };
+  return Buffer.concat([Buffer.from(`${JSON.stringify(head)}\n`), ...parts]);
+}
+
+/** `undefined` if the record is damaged. */
+function decode(record: Buffer, place: Place): Item | undefined {
+  try {
+    let end = record.indexOf('\n') + 1;
+    const { version, at, vary, status, lines, terms, early, sizes } = JSON.parse(record.toString('utf8', 0, end));
+    if (Array.isArray(vary)) return { place, version, vary };
+    const [identity, gzip, br] = (sizes as number[]).map((size) => {
+      end += size;
+      return size > 0 ? unpooled(record.subarray(end - size, end)) : undefined;
+    });
+    const headers = new Headers();
+    for (let i = 0; i < lines.length; i += 2) headers.append(lines[i], lines[i + 1]);
+    const bodies = { identity: identity ?? Buffer.alloc(0), gzip, br };
+    return end === record.length
+      ? { place, version, at, status, lines: headers.lines, terms, early, bodies }
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
