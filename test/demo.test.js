@@ -2,9 +2,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { join } from 'node:path';
 import t from 'tap';
-import { plainEnvironment, ROOT } from './support/gateway.js';
+import { plainEnvironment, SLUICE } from './support/gateway.js';
 import { send } from './support/http.js';
 import { scratchFolder } from './support/scratch.js';
 import { until } from './support/wait.js';
@@ -15,7 +14,7 @@ const STOCK = 100;
 function startDemo(t, args, env) {
   const folder = scratchFolder(t);
   const addresses = { SLUICE_LISTEN: '127.0.0.1:0', SLUICE_ADMIN_LISTEN: '127.0.0.1:0' };
-  const child = spawn(process.execPath, [join(ROOT, 'examples/demo/start.js'), ...args], {
+  const child = spawn(process.execPath, [SLUICE, 'demo', ...args], {
     env: plainEnvironment({ ...addresses, TMPDIR: folder, ...env }),
   });
   let output = '';
@@ -45,7 +44,8 @@ t.test('the shop sells exactly the stock through Sluice, and more without it', a
 
   const [requests, placed, sold] = await figures(/With Sluice:.* saw (\d+) .* took (\d+) .* sold (\d+) of/);
   t.same({ placed, sold }, { placed: STOCK, sold: STOCK });
-  t.same(await figures(/the shop +(\d+) .*%/), [requests], 'the funnel agrees with the shop');
+  t.same(await figures(/^upstream +█+ +(\d+) .*%/m), [requests], 'the funnel agrees with the shop');
+  t.same(await figures(/The stock adds up: the shop accepted (\d+) orders/), [STOCK]);
   const [soldWithout] = await figures(/Without Sluice:.* sold (\d+) of/);
   t.ok(soldWithout > STOCK, `${soldWithout} sold without Sluice`);
 

@@ -1,54 +1,31 @@
-import { Pool } from 'undici';
-import { PRODUCT_PATH, SKU } from './shop.js';
+// The demo's buyers, sent by the code behind `sluice rehearse`.
+import { fileURLToPath } from 'node:url';
+import { sendCrowd } from '../../dist/src/cli/rehearse/crowd.js';
+import { headcount } from '../../dist/src/cli/rehearse/mix.js';
+import { readPlan } from '../../dist/src/cli/rehearse/plan.js';
+import { describe } from '../../dist/src/cli/rehearse/print.js';
+import { rehearse } from '../../dist/src/cli/rehearse/rehearsal.js';
 
-export const BUYERS = 3000;
+const SALE = 'phone';
+const plan = readPlan(fileURLToPath(new URL('plan.yaml', import.meta.url)));
 
-/** Both ends of a connection may be in this process, and must fit a limit of 1024 open files. */
-export const AT_ONCE = 150;
+/** Everyone pays, since an unpaid phone would come back only after a quarter of an hour. */
+const SHARES = { browsers: 0.1, double_clickers: 0.2, bots: 0.02, non_payers: 0 };
 
-export const ORDER = JSON.stringify({ sku: SKU, quantity: 1 });
+const crowd = (url, buyers, signal) => ({
+  url,
+  plan,
+  kinds: headcount(buyers, SHARES, plan),
+  // Both ends of a connection may be in this process, and must fit a limit of 1024 open files.
+  concurrency: 150,
+  patience: 0,
+  timeout: 10 * 60_000,
+  signal,
+});
 
-/** One in fifty is a script, and one in five clicks twice. */
-function clicksOf(number) {
-  if (number % 50 === 49) return 20;
-  return number % 5 === 4 ? 2 : 1;
-}
+/** What `sluice rehearse` would print. */
+export const rehearseOn = async ({ url, adminUrl }, buyers, signal) =>
+  describe(await rehearse({ ...crowd(url, buyers, signal), admin: [adminUrl] }, SALE));
 
-/** From 198.18.0.0/15, which is set aside for benchmarks. */
-const addressOf = (number) => `198.18.${number >> 8}.${number & 255}`;
-
-export const headersOf = (number) => ({ cookie: `sid=buyer-${number}`, 'x-forwarded-for': addressOf(number) });
-
-async function visit(pool, number) {
-  const headers = headersOf(number);
-
-  async function send(method, path, body) {
-    const type = body && { 'content-type': 'application/json' };
-    const response = await pool.request({ method, path, body, headers: { ...headers, ...type } });
-    await response.body.dump();
-    return response.statusCode;
-  }
-
-  await send('GET', PRODUCT_PATH);
-  const clicks = Array.from({ length: clicksOf(number) }, () => send('POST', '/orders', ORDER));
-  for (const status of await Promise.all(clicks)) {
-    if (status === 201) await send('POST', '/pay');
-  }
-}
-
-/** Every buyer views the page and tries to buy, and the winners pay. It is the same crowd each time. */
-export async function sendCrowd(url, signal) {
-  const pool = new Pool(url, { connections: AT_ONCE });
-  let next = 0;
-  async function lane() {
-    while (next < BUYERS) {
-      signal.throwIfAborted();
-      await visit(pool, next++);
-    }
-  }
-  try {
-    await Promise.all(Array.from({ length: AT_ONCE }, lane));
-  } finally {
-    await pool.destroy();
-  }
-}
+/** The same crowd without a report, which needs no gateway. */
+export const sendBuyers = (url, buyers, signal) => sendCrowd(crowd(url, buyers, signal), SALE);

@@ -12,8 +12,11 @@ const SLUICE = fileURLToPath(new URL('../../dist/src/cli/main.js', import.meta.u
 export const PLAIN_CONFIG = fileURLToPath(new URL('../../gateway.yaml', import.meta.url));
 export const ROOM_CONFIG = fileURLToPath(new URL('room.yaml', import.meta.url));
 
+/** The demo, as the person started it. */
+export const COMMAND = process.env.npm_lifecycle_event === 'start' ? 'npm start --' : 'sluice demo';
+
 const OTHER_PORTS = `Stop what is listening there, or choose other ports:
-  SLUICE_LISTEN=127.0.0.1:8081 SLUICE_ADMIN_LISTEN=127.0.0.1:9091 npm start`;
+  SLUICE_LISTEN=127.0.0.1:8081 SLUICE_ADMIN_LISTEN=127.0.0.1:9091 ${COMMAND.replace(' --', '')}`;
 
 /** Mistakes in the file are left for the gateway to report, which it does better. */
 export const configuredStock = (file) =>

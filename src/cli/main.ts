@@ -5,14 +5,16 @@ import { ConfigError } from '../config/problems.js';
 import { StockError } from '../stock/model.js';
 import { cache } from './cache.js';
 import { check } from './check.js';
+import { demo } from './demo.js';
 import { explain } from './explain.js';
+import { rehearse } from './rehearse/index.js';
 import { sale } from './sale/index.js';
 import { schema } from './schema.js';
 import { start } from './start.js';
 
 const { version, description } = createRequire(import.meta.url)('../../../package.json');
 const program = new Command('sluice').description(description).version(version);
-for (const command of [start, check, explain, schema, sale, cache]) program.addCommand(command);
+for (const command of [start, check, explain, schema, sale, cache, rehearse, demo]) program.addCommand(command);
 
 try {
   await program.parseAsync();

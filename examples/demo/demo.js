@@ -1,17 +1,14 @@
-// `npm start`: the example shop with Sluice before it. `npm start -- --crowd` also sends a crowd,
-// and `--room` puts the sale behind a waiting room.
+// `sluice demo`, which `npm start` runs: the example shop with Sluice before it.
 import { once } from 'node:events';
-import { parseArgs } from 'node:util';
-import { BUYERS, sendCrowd } from './crowd.js';
-import { drawFunnel, LAYERS, ROOM_LAYERS, readFunnel } from './funnel.js';
-import { configuredStock, PLAIN_CONFIG, ROOM_CONFIG, startGateway } from './gateway.js';
-import { sendLine } from './line.js';
+import { rehearseOn, sendBuyers } from './crowd.js';
+import { COMMAND, configuredStock, PLAIN_CONFIG, ROOM_CONFIG, startGateway } from './gateway.js';
 import { PRODUCT_PATH, SKU, startShop } from './shop.js';
 
 const interruption = new AbortController();
 const { signal } = interruption;
 const interrupted = once(signal, 'abort');
-for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
+
+const BUYERS = 3000;
 
 /** Others in line, who leave some phones for the person at the browser. */
 const COMPANY = 60;
@@ -54,14 +51,13 @@ function verdict(stock, { requests, placed, paid }) {
   return `the shop saw ${requests} requests, took ${placed} orders and sold ${paid} of ${stock}: ${result}.`;
 }
 
-async function compare(stock, shop, gateway, room) {
+async function compare(stock, shop, gateway) {
   console.log(`Sending ${BUYERS} buyers...\n`);
-  await (room ? sendLine(gateway.url, BUYERS, signal) : sendCrowd(gateway.url, signal));
-  console.log(`${drawFunnel(await readFunnel(gateway.adminUrl), room ? ROOM_LAYERS : LAYERS)}\n`);
+  console.log(`${await rehearseOn(gateway, BUYERS, signal)}\n`);
   console.log(`With Sluice:    ${verdict(stock, shop.books())}`);
 
   const bareShop = await startShop(stock);
-  await sendCrowd(bareShop.urls[0], signal).finally(bareShop.stop);
+  await sendBuyers(bareShop.urls[0], BUYERS, signal).finally(bareShop.stop);
   console.log(`Without Sluice: ${verdict(stock, bareShop.books())}\n`);
 }
 
@@ -75,11 +71,11 @@ async function run({ crowd, room }) {
     const ended = Promise.race([interrupted, gateway.ended]);
     console.log(welcome(stock, shop, gateway));
     console.log(room ? roomHints(gateway) : plainHints(gateway));
-    if (crowd) await Promise.race([compare(stock, shop, gateway, room), ended]);
+    if (crowd) await Promise.race([compare(stock, shop, gateway), ended]);
     else if (room) console.log(`The sale starts in half a minute, and ${COMPANY} others are waiting for it.`);
-    else console.log('To watch a whole sale, run: npm start -- --crowd\nFor a waiting room: npm start -- --room');
+    else console.log(`To watch a whole sale, run: ${COMMAND} --crowd\nFor a waiting room: ${COMMAND} --room`);
     if (!signal.aborted) console.log('Ctrl-C stops the demo. Each run is a new sale.');
-    if (room && !crowd) await Promise.race([sendLine(gateway.url, COMPANY, signal), ended]);
+    if (room && !crowd) await Promise.race([sendBuyers(gateway.url, COMPANY, signal), ended]);
     await ended;
   } finally {
     // The shop goes last, since the gateway finishes what is in flight.
@@ -87,11 +83,13 @@ async function run({ crowd, room }) {
   }
 }
 
-try {
-  await run(parseArgs({ options: { crowd: { type: 'boolean' }, room: { type: 'boolean' } } }).values);
-} catch (error) {
-  // Ctrl-C cuts requests short, and that is no failure.
-  if (!signal.aborted) {
+export async function runDemo(options) {
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
+  try {
+    await run(options);
+  } catch (error) {
+    // Ctrl-C cuts requests short, and that is no failure.
+    if (signal.aborted) return;
     console.error(error.message);
     process.exitCode = 1;
   }

@@ -1,0 +1,196 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseCookie } from 'undici';
+import { parseJson, z } from '../../sdk/index.js';
+import { fill, type Message, type Plan, type PlannedRequest } from './plan.js';
+import type { Answer, Stage, Wire } from './wire.js';
+
+const TRIES = 3;
+const MOST_COOKIES = 50;
+const LONGEST_PAUSE_SECONDS = 60;
+const PASSING_TROUBLE = ['shed', 'overloaded', 'rate_limited', 'circuit_open', 'store_unavailable'];
+const QUEUE_PATH = '/.sluice/orders/';
+
+const place = z.object({ state: z.string(), sale_state: z.string(), poll_after: z.number().optional() });
+
+export interface Habits {
+  /** Orders sent at once. */
+  clicks: number;
+  pays: boolean;
+}
+
+/** An order as the buyer knows it. It is `queued` until the shop's answer is seen. */
+export interface Order {
+  state: 'queued' | 'accepted' | 'rejected' | 'paid';
+  claims: string[];
+}
+
+/** What the buyers of one crowd have in common. */
+export interface Scene {
+  wire: Wire;
+  plan: Plan;
+  sale: string;
+  /** How long a buyer waits for held units to come back. */
+  patience: number;
+  /** Only those that were queued or accepted: behind a gate, about as many as the stock. */
+  orders: Order[];
+  stopped: boolean;
+}
+
+/** From 198.18.0.0/15, which is set aside for benchmarks. */
+const addressOf = (number: number) => `198.${18 + ((number >> 16) & 1)}.${(number >> 8) & 255}.${number & 255}`;
+
+const claimsOf = (answer: Answer) => answer.header('sluice-claim').flatMap((list) => list.split(/,\s*/));
+
+const isQueued = (answer: Answer) => answer.status === 202 && answer.header('location')[0]?.startsWith(QUEUE_PATH);
+
+/** One person, with their own cookies, who does as the gateway's answers tell them. */
+export class Buyer {
+  readonly #scene: Scene;
+  readonly #address: string;
+  readonly #cookies = new Map<string, string>();
+  /** Each with the values that were kept from its answer. */
+  readonly #accepted = new Map<Order, Map<string, string>>();
+  #values: Map<string, string>;
+  #allHeldSince: number | undefined;
+
+  constructor(scene: Scene, number: number, id: string) {
+    this.#scene = scene;
+    this.#address = addressOf(number);
+    this.#values = new Map(Object.entries({ buyer: id, number: String(number) }));
+  }
+
+  get wins(): number {
+    return this.#accepted.size;
+  }
+
+  async visit({ clicks, pays }: Habits): Promise<void> {
+    const { view, order, pay } = this.#scene.plan;
+    if (!(await this.#follow('view', view)) || clicks === 0) return;
+    await this.#insist('order', order, clicks);
+    if (!pays || pay.length === 0) return;
+    for (const [accepted, values] of this.#accepted) {
+      this.#values = values;
+      if (await this.#follow('pay', pay)) accepted.state = 'paid';
+    }
+  }
+
+  async #follow(stage: Stage, requests: PlannedRequest[]): Promise<boolean> {
+    for (const request of requests) if (!(await this.#insist(stage, request, 1))) return false;
+    return true;
+  }
+
+  /** Repeats a request while that may help, and says whether it succeeded. */
+  async #insist(stage: Stage, request: PlannedRequest, clicks: number): Promise<boolean> {
+    for (let tries = 1; !this.#scene.stopped; ) {
+      const answers = await Promise.all(Array.from({ length: clicks }, () => this.#attempt(stage, request)));
+      if (answers.includes(true)) return true;
+      const refused = (...reasons: string[]) =>
+        answers.find((answer): answer is Answer => answer !== true && reasons.includes(answer.reason ?? ''));
+
+      if (refused('sold_out', 'ended', 'limit_reached')) return false;
+      if (refused('waiting')) {
+        if (tries++ > TRIES || !(await this.#waitInRoom())) return false;
+      } else if (refused('all_held')) {
+        if (!this.#isPatient()) return false;
+        await pauseAfter(refused('all_held'));
+      } else {
+        const refusal = refused('not_started') ?? (tries++ < TRIES && refused(...PASSING_TROUBLE));
+        if (!refusal) return false;
+        await pauseAfter(refusal);
+      }
+    }
+    return false;
+  }
+
+  /** True, or the answer that was not a success. */
+  async #attempt(stage: Stage, request: PlannedRequest): Promise<true | Answer> {
+    const read = request.success !== undefined || Object.keys(request.keep).length > 0;
+    const answer = await this.#send(stage, request, read);
+    const order: Order = { state: 'queued', claims: claimsOf(answer) };
+    const queued = isQueued(answer);
+    if (queued && stage === 'order') this.#scene.orders.push(order);
+    const final = queued ? await this.#waitInQueue(answer, read) : answer;
+    if (!final) return answer;
+
+    const succeeded = this.#judge(request, final);
+    order.state = succeeded ? 'accepted' : 'rejected';
+    if (succeeded && stage === 'order') {
+      if (!queued) this.#scene.orders.push(order);
+      this.#accepted.set(order, new Map(this.#values));
+    }
+    return succeeded || final;
+  }
+
+  #judge({ success, keep }: PlannedRequest, answer: Answer): boolean {
+    if (answer.reason || answer.status < 200 || answer.status >= 400) return false;
+    const seen = [...answer.header('location'), answer.text].join('\n');
+    if (success && !success.test(seen)) return false;
+    for (const [name, pattern] of Object.entries(keep)) {
+      const match = pattern.exec(seen);
+      // A copy, since a slice would keep the whole page in memory.
+      if (match) this.#values.set(name, structuredClone(match[1] ?? match[0]));
+    }
+    return true;
+  }
+
+  /** The shop's answer to a queued order, or nothing if the rehearsal stopped first. */
+  async #waitInQueue(first: Answer, read: boolean): Promise<Answer | undefined> {
+    const [path = ''] = first.header('location');
+    let answer = first;
+    while (isQueued(answer) || answer.status === 0 || PASSING_TROUBLE.includes(answer.reason ?? '')) {
+      await pauseAfter(answer);
+      if (this.#scene.stopped) return undefined;
+      answer = await this.#send('queue', { method: 'GET', path, headers: {} }, read);
+    }
+    return answer;
+  }
+
+  /** Whether the buyer was let in. The ticket travels in the room's cookie. */
+  async #waitInRoom(): Promise<boolean> {
+    const poll = { method: 'POST', path: `/.sluice/room/${this.#scene.sale}`, headers: {} };
+    while (!this.#scene.stopped) {
+      const answer = await this.#send('room', poll, true);
+      const { data } = place.safeParse(parseJson(answer.text));
+      if (data?.state === 'admitted') return true;
+      if (data?.poll_after !== undefined && (data.sale_state !== 'all_held' || this.#isPatient())) {
+        await pause(data.poll_after);
+      } else if (PASSING_TROUBLE.includes(answer.reason ?? '')) await pauseAfter(answer);
+      else break;
+    }
+    return false;
+  }
+
+  #isPatient(): boolean {
+    this.#allHeldSince ??= Date.now();
+    return Date.now() - this.#allHeldSince < this.#scene.patience;
+  }
+
+  async #send(stage: Stage, request: Message, read: boolean): Promise<Answer> {
+    const { wire, plan } = this.#scene;
+    const headers = { 'x-forwarded-for': this.#address, ...plan.headers, ...request.headers };
+    const message = fill({ ...request, headers }, this.#values);
+    const planned = message.headers.cookie?.split(/;\s*/) ?? [];
+    const cookies = [
+      ...planned.filter((pair) => !this.#cookies.has(pair.split('=')[0] ?? '')),
+      ...[...this.#cookies].map(([name, value]) => `${name}=${value}`),
+    ];
+    if (cookies.length > 0) message.headers.cookie = cookies.join('; ');
+
+    const answer = await wire.send(stage, message, read);
+    for (const line of answer.header('set-cookie')) {
+      const cookie = parseCookie(line);
+      if (!cookie) continue;
+      this.#cookies.delete(cookie.name);
+      const expired = cookie.maxAge === undefined ? Number(cookie.expires) < Date.now() : cookie.maxAge <= 0;
+      const [pair = ''] = line.split(';');
+      const value = pair.slice(pair.indexOf('=') + 1).trim();
+      if (!expired && this.#cookies.size < MOST_COOKIES) this.#cookies.set(cookie.name, value);
+    }
+    return answer;
+  }
+}
+
+/** It does not keep the process alive, so a crowd that is stopped need not be woken. */
+const pause = (seconds: number) => sleep(1000 * Math.min(seconds, LONGEST_PAUSE_SECONDS), undefined, { ref: false });
+
+const pauseAfter = (answer: Answer | undefined) => pause(Math.max(1, Number(answer?.header('retry-after')[0]) || 1));

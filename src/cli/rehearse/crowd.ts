@@ -1,0 +1,98 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import pLimit from 'p-limit';
+import { Buyer, type Order, type Scene } from './buyer.js';
+import { arrivals, HABITS, type Kind } from './mix.js';
+import type { Plan } from './plan.js';
+import { type StageFigures, Wire } from './wire.js';
+
+/** Buyers in the middle of a visit, which is what takes memory. The rest arrive as these leave. */
+const MOST_PRESENT = 50_000;
+
+export interface CrowdOptions {
+  url: string;
+  plan: Plan;
+  /** How many buyers there are of each kind. */
+  kinds: ReadonlyMap<Kind, number>;
+  concurrency: number;
+  /** Milliseconds, as is `timeout`. */
+  patience: number;
+  timeout: number;
+  /** One for each buyer, in place of made-up ones. */
+  ids?: readonly string[] | undefined;
+  signal?: AbortSignal;
+  onProgress?(finished: number, requests: number): void;
+}
+
+export interface Turnout {
+  buyers: number;
+  /** Buyers who came to the end of their visit. */
+  finished: number;
+  seconds: number;
+  kinds: { kind: Kind; buyers: number; orders: number }[];
+  stages: StageFigures[];
+  orders: Order[];
+}
+
+/** Sends every buyer on their visit. At the timeout or the signal, it waits only for the requests in flight. */
+export async function sendCrowd(options: CrowdOptions, sale: string): Promise<Turnout> {
+  const { plan, kinds, patience, ids, signal, onProgress } = options;
+  const buyers = [...kinds.values()].reduce((sum, count) => sum + count, 0);
+  const wire = new Wire(options.url, options.concurrency);
+  const scene: Scene = { wire, plan, sale, patience, orders: [], stopped: signal?.aborted ?? false };
+  const won = new Map<Kind, number>();
+  // A second rehearsal must not meet the first one's `per_user` and rate limits.
+  const run = randomBytes(4).toString('hex');
+  const over = new AbortController();
+  const start = performance.now();
+  let finished = 0;
+
+  async function visit(kind: Kind, number: number): Promise<void> {
+    const buyer = new Buyer(scene, number, ids?.[number - 1] ?? `rehearsal-${run}-${number}`);
+    await buyer.visit(HABITS[kind]);
+    won.set(kind, (won.get(kind) ?? 0) + buyer.wins);
+    if (!scene.stopped && ++finished === buyers) over.abort();
+  }
+
+  async function admit(fail: (error: unknown) => void): Promise<void> {
+    const present = pLimit(MOST_PRESENT);
+    let number = 0;
+    for (const kind of arrivals(kinds)) {
+      if (scene.stopped) return;
+      await new Promise<void>((arrived) => {
+        present(() => {
+          arrived();
+          return visit(kind, ++number);
+        }).catch(fail);
+      });
+      await wire.turn();
+    }
+  }
+
+  const stop = () => over.abort();
+  const limit = setTimeout(stop, scene.stopped ? 0 : options.timeout);
+  const ticker = setInterval(() => onProgress?.(finished, wire.sent), 100);
+  signal?.addEventListener('abort', stop);
+  try {
+    await new Promise((resolve, reject) => {
+      once(over.signal, 'abort').then(resolve);
+      admit(reject).catch(reject);
+    });
+  } finally {
+    scene.stopped = true;
+    await wire.close();
+    signal?.removeEventListener('abort', stop);
+    clearTimeout(limit);
+    clearInterval(ticker);
+  }
+  return {
+    buyers,
+    finished,
+    seconds: Math.round(performance.now() - start) / 1000,
+    kinds: [...kinds].map(([kind, buyers]) => ({ kind, buyers, orders: won.get(kind) ?? 0 })),
+    stages: wire.figures(),
+    orders: scene.orders,
+  };
+}
+
+export const isAccepted = ({ state }: Order): boolean => state === 'accepted' || state === 'paid';

@@ -1,0 +1,84 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { unknown } from '../../config/problems.js';
+import { GATEWAY_LAYER } from '../../runtime/plugins.js';
+import { AdminPort, get, type Sale } from './admin.js';
+import { type CrowdOptions, isAccepted, sendCrowd, type Turnout } from './crowd.js';
+import { RehearsalError } from './error.js';
+import { funnelBetween, type Layer, readCounts } from './funnel.js';
+import { type Books, type Fault, reckon } from './reckoning.js';
+
+/** A payment's webhook may come after the buyer's answer, so a fault must last this long to count. */
+const SETTLING_TIME = 2000;
+
+/** Any gateway refuses a request that names two methods, whatever its routes. To anything else it is harmless. */
+const PROBE = '/.sluice/rehearsal?_method=OPTIONS&_method=HEAD';
+
+export interface RehearsalOptions extends CrowdOptions {
+  /** The admin port of each gateway that `url` leads to. */
+  admin: readonly [string, ...string[]];
+  token?: string | undefined;
+  sale?: string | undefined;
+}
+
+export interface Report extends Omit<Turnout, 'orders'> {
+  ok: boolean;
+  funnel: Layer[];
+  orders: { accepted: number; paid: number };
+  before: Sale;
+  after: Sale;
+  faults: Fault[];
+}
+
+/** Finds the sale, and makes sure that it can be rehearsed. It only reads the admin port. */
+export async function findSale({ admin, token, sale: name, timeout }: RehearsalOptions): Promise<Sale> {
+  const sales = await new AdminPort(admin[0], token).sales();
+  const names = sales.map((sale) => sale.name);
+  if (sales.length === 0) throw new RehearsalError('the gateway has no sales');
+  if (name === undefined && sales.length > 1)
+    throw new RehearsalError(`choose a sale with --sale: ${names.join(', ')}`);
+  const sale = sales.find((sale) => name === undefined || sale.name === name);
+  if (!sale) throw new RehearsalError(unknown('sale', name ?? '', names));
+  if (sale.state !== 'open' && sale.state !== 'not_started') {
+    throw new RehearsalError(`the sale ${sale.name} is ${sale.state}, so nobody could buy`);
+  }
+  if (Date.parse(sale.starts_at ?? '') > Date.now() + timeout) {
+    throw new RehearsalError(`the sale ${sale.name} starts at ${sale.starts_at}, which is beyond --timeout`);
+  }
+  return sale;
+}
+
+/** Sends the crowd, and holds what it saw against the gateway's books. */
+export async function rehearse(options: RehearsalOptions, sale: string): Promise<Report> {
+  const ports = options.admin.map((origin) => new AdminPort(origin, options.token));
+  const ledger = new AdminPort(options.admin[0], options.token);
+  const readBooks = async (): Promise<Books> => ({ claims: await ledger.claims(sale), sale: await ledger.sale(sale) });
+
+  await proveGateway(options, ports);
+  const before = await readBooks();
+  const counts = await readCounts(ports);
+  const { orders, ...turnout } = await sendCrowd(options, sale);
+
+  let after = await readBooks();
+  if (reckon(orders, before, after).length > 0) after = await sleep(SETTLING_TIME).then(readBooks);
+  const faults = reckon(orders, before, after);
+  const accepted = orders.filter(isAccepted).length;
+  return {
+    ok: faults.length === 0 && accepted > 0 && turnout.finished === turnout.buyers,
+    ...turnout,
+    funnel: funnelBetween(counts, await readCounts(ports)),
+    orders: { accepted, paid: orders.filter(({ state }) => state === 'paid').length },
+    before: before.sale,
+    after: after.sale,
+    faults,
+  };
+}
+
+/** A crowd sent to the shop itself, or to another sale's gateway, would spend stock that nobody agreed to spend. */
+async function proveGateway({ url, plan }: RehearsalOptions, ports: AdminPort[]): Promise<void> {
+  const before = await readCounts(ports);
+  const { host } = plan.headers;
+  const { reason } = await get(url + PROBE, host ? { host } : {});
+  if (!reason) throw new RehearsalError(`${url} does not answer as a Sluice gateway, so no crowd was sent`);
+  const counted = funnelBetween(before, await readCounts(ports)).some(({ layer }) => layer === GATEWAY_LAYER);
+  if (!counted) throw new RehearsalError(`${url} leads to a gateway whose admin port was not given with --admin`);
+}
