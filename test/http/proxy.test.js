@@ -59,10 +59,15 @@ for (const fast_lane of ['on', 'off']) {
           },
           ...{ 'X-Forwarded-Proto': 'https', 'X-Forwarded-Host': 'other', Forwarded: 'for=192.0.2.1' },
         };
-        await gateway.send('//A%2fb;c/?x=%zz', { headers });
+        const answer = await gateway.send('//A%2fb;c/?x=%zz', { headers });
         t.equal(shop.seen[0].url, '//A%2fb;c/?x=%zz');
         t.same(shop.seen[0].headers, {
-          ...{ host: 'Shop.Example', connection: 'keep-alive', 'x-kept': '1, 2' },
+          ...{
+            host: 'Shop.Example',
+            connection: 'keep-alive',
+            'x-kept': '1, 2',
+            'x-request-id': answer.headers['x-request-id'],
+          },
           ...{ 'x-forwarded-for': '127.0.0.1', 'x-forwarded-proto': 'http', 'x-forwarded-host': 'Shop.Example' },
         });
         await gateway.send('/', { headers: { Connection: 'X-Private, X-Forwarded-For', 'X-Private': 'x' } });
