@@ -1,55 +1,82 @@
+// Load at a fixed rate. A request's time counts from when it was due, so a stall cannot hide by slowing the sender.
+import { once } from 'node:events';
 import { connect } from 'node:net';
+import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inParallel, until } from '../test/support/wait.js';
 
-const MOST_CONNECTIONS = 8000;
+const BROWSER = [
+  'Host: shop.example',
+  'User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36',
+  'Accept: application/json, text/plain, */*',
+  'Accept-Language: en-GB,en;q=0.9',
+  'Accept-Encoding: gzip, deflate, br',
+  'Referer: https://shop.example/products/42',
+].join('\r\n');
 
-let buyer = 0;
-
-/**
- * Sends requests from ever new buyers at a steady rate, whether or not the earlier ones have been answered, as a crowd
- * does. Each gives up after `patience`. Returns, for each second, the requests that began in it and their 200s.
- */
-export async function arrive(ports, { rate, seconds, patience = 1000 }) {
-  const idle = ports.map(() => []);
-  const sockets = new Set();
-  const log = Array.from({ length: seconds }, () => ({ sent: 0, ok: 0 }));
-
-  function open(index) {
-    const socket = connect({ port: ports[index], host: '127.0.0.1', noDelay: true }).setEncoding('latin1');
-    const line = { socket, text: '', second: undefined, timer: undefined };
-    sockets.add(socket);
-    socket.on('error', () => {}).on('close', () => sockets.delete(socket));
-    socket.on('data', (chunk) => {
-      line.text += chunk;
-      const headEnd = line.text.indexOf('\r\n\r\n');
-      if (headEnd < 0 || line.text.length < headEnd + 4 + Number(/content-length: (\d+)/i.exec(line.text)[1])) return;
-      if (line.text.startsWith('HTTP/1.1 200')) line.second.ok++;
-      line.text = '';
-      clearTimeout(line.timer);
-      idle[index].push(line);
-    });
-    return line;
-  }
-
-  function send(index, second) {
-    let line = idle[index].pop();
-    while (line?.socket.destroyed) line = idle[index].pop();
-    if (!line && sockets.size >= MOST_CONNECTIONS) return;
-    line ??= open(index);
-    line.second = second;
-    line.timer = setTimeout(() => line.socket.resetAndDestroy(), patience);
-    line.socket.write(`GET / HTTP/1.1\r\nHost: shop\r\nCookie: sid=buyer-${buyer++}\r\n\r\n`);
-    second.sent++;
-  }
-
-  const start = performance.now();
-  for (let count = 0, elapsed = 0; elapsed < seconds; elapsed = (performance.now() - start) / 1000) {
-    while (count < elapsed * rate) send(count++ % ports.length, log[Math.floor(elapsed)]);
-    await sleep(1);
-  }
-  await sleep(patience);
-  for (const socket of sockets) socket.destroy();
-  return log;
+/** The text of one buyer's request. With `json`, it is a POST. */
+export function requestOf(buyer, path, json) {
+  const body = json ? JSON.stringify(json) : '';
+  const from = `Cookie: theme=dark; sid=${`${buyer}`.padStart(30, 'b')}\r\nX-Forwarded-For: 100.${64 + ((buyer >> 16) & 63)}.${(buyer >> 8) & 255}.${buyer & 255}`;
+  const framing = json ? `Content-Type: application/json\r\nContent-Length: ${body.length}\r\n` : '';
+  return `${json ? 'POST' : 'GET'} ${path} HTTP/1.1\r\n${BROWSER}\r\n${from}\r\n${framing}\r\n${body}`;
 }
 
-export const perSecond = (log, figure) => Math.round(log.reduce((sum, second) => sum + second[figure], 0) / log.length);
+/** Sends `requestAt(index)` for each index below `total`. Every answer must have a Content-Length. */
+export async function arrive(port, { total, rate, connections = 512 }, requestAt) {
+  const latency = createHistogram();
+  const statuses = {};
+  const idle = [];
+  let [sent, answered, failure] = [0, 0];
+  let began;
+
+  function sendWhatIsDue() {
+    const due = Math.min(total, ((performance.now() - began) * rate) / 1000);
+    while (sent < due && idle.length > 0) {
+      const line = idle.shift();
+      line.dueAt = began + (sent * 1000) / rate;
+      line.socket.write(requestAt(sent++), 'latin1');
+    }
+  }
+
+  const buffer = Buffer.alloc(2 ** 16);
+  const lines = await inParallel(connections, 16, async () => {
+    const line = { missing: 0 };
+    function callback(length) {
+      if (line.missing === 0) {
+        const head = buffer.toString('latin1', 0, buffer.indexOf('\r\n\r\n') + 4);
+        statuses[head.slice(9, 12)] = (statuses[head.slice(9, 12)] ?? 0) + 1;
+        line.missing = head.length + Number(/\ncontent-length: (\d+)/i.exec(head)[1]);
+      }
+      line.missing -= length;
+      if (line.missing > 0) return;
+      latency.record(Math.ceil(1000 * (performance.now() - line.dueAt)) || 1);
+      answered++;
+      idle.push(line);
+    }
+    line.socket = connect({ port, host: '127.0.0.1', noDelay: true, onread: { buffer, callback } });
+    line.socket.on('error', () => {}).on('close', () => (failure ??= new Error('the gateway closed a connection')));
+    await once(line.socket, 'connect');
+    idle.push(line);
+    return line;
+  });
+
+  began = performance.now();
+  while (sent < total && !failure) {
+    sendWhatIsDue();
+    await sleep(1);
+  }
+  await until(() => answered === total || failure);
+  if (failure) throw failure;
+  for (const { socket } of lines) socket.destroy();
+  return { statuses, percentile: (share) => latency.percentile(share) / 1000 };
+}
+
+/** One metric's series on a gateway, as `[labels, value]`. */
+export async function scrape({ adminUrl }, name) {
+  const text = await (await fetch(`${adminUrl}/metrics`)).text();
+  return [...text.matchAll(new RegExp(`^${name}\\{(.*)\\} (\\S+)$`, 'gm'))].map(([, labels, value]) => [
+    Object.fromEntries([...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, key, label]) => [key, label])),
+    Number(value),
+  ]);
+}

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -7,6 +7,9 @@ import { until } from '../test/support/wait.js';
 /** Whatever is measured has one core. wrk and the shop share the other. */
 export const SERVER_CORE = '0';
 export const LOAD_CORE = '1';
+
+/** For a script that makes its own load. */
+export const keepToLoadCore = () => execFileSync('taskset', ['-a', '-p', '-c', LOAD_CORE, `${process.pid}`]);
 
 const PATH = `${process.env.PATH}:/usr/sbin`;
 

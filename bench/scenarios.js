@@ -41,6 +41,17 @@ const withRedis = (start) => async (scope, surroundings) => {
   return { ...server, pids: [...server.pids, ...redis.pids] };
 };
 
+/** Both may use both cores, which they share with wrk. */
+const byWorkers = Object.fromEntries(
+  [2, 1].map((workers) => [
+    `sluice, workers: ${workers}`,
+    async (scope, { shop }) => {
+      const redis = `redis://127.0.0.1:${(await startRedis(scope)).port}`;
+      return sluice(scope, { ...soldOut(shop), redis, workers }, { cores: '0,1' });
+    },
+  ]),
+);
+
 export const SCENARIOS = {
   'sold-out': {
     work: SOLD_OUT,
@@ -82,4 +93,10 @@ export const SCENARIOS = {
     },
   },
   'new-connection': { work: { ...SOLD_OUT, connection: 'close' }, contenders: soldOutContenders },
+  'two-workers': { work: SOLD_OUT, target: 1.15, contenders: byWorkers },
+  'hot-key': {
+    work: { ...SOLD_OUT, buyers: 1, status: 429, marker: 'rate_limited', strays: 100 },
+    target: 1.15,
+    contenders: byWorkers,
+  },
 };

@@ -48,10 +48,10 @@ export const node =
     return serve(scope, port, [process.execPath, peerFile(`${name}.js`), port, shop.url]);
   };
 
-export async function startRedis(scope) {
+export async function startRedis(scope, core = undefined) {
   const port = await freePort();
   const options = ['--port', port, '--bind', '127.0.0.1', '--save', '', '--dir', scratchFolder(scope)];
-  return serve(scope, port, [program('redis-server'), ...options]);
+  return serve(scope, port, [program('redis-server'), ...options], core);
 }
 
 /** Behind a load balancer on this machine, with the admin port and its metrics on. */

@@ -6,15 +6,23 @@ export interface Batched {
   flush(): void;
 }
 
+const SHORT_ROUND = 8;
+
 /**
  * Works in rounds: every socket is read, then every request is handled, then every answer is written.
  * Each system call cools the processor's caches and predictors, so code that runs between two of them is far slower
- * than the same code in a loop. A round ends within the turn of the event loop in which it began.
+ * than the same code in a loop.
  */
 export class Batch {
   #working: Batched[] = [];
   #flushing: Batched[] = [];
   #scheduled = false;
+  #accepted = false;
+
+  /** Node accepts one connection in each turn of its loop. While they keep coming, rounds are short, so that it turns often. */
+  onAccept(): void {
+    this.#accepted = true;
+  }
 
   work(member: Batched): void {
     this.#working.push(member);
@@ -32,9 +40,12 @@ export class Batch {
   }
 
   readonly #run = (): void => {
+    const most = this.#accepted ? SHORT_ROUND : Infinity;
+    this.#accepted = false;
     // Both lists may grow while they are walked.
-    for (const member of this.#working) member.work();
-    this.#working = [];
+    let done = 0;
+    while (done < most && done < this.#working.length) this.#working[done++]?.work();
+    this.#working.splice(0, done);
     for (const member of this.#flushing) member.flush();
     this.#flushing = [];
     this.#scheduled = false;

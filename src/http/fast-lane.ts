@@ -6,6 +6,7 @@ import type { Batched } from './batch.js';
 import type { Connection } from './connection.js';
 import type { Entrance } from './entrance.js';
 import type { GeneralLane } from './general-lane.js';
+import { readFrom } from './intake.js';
 import { Outbox } from './outbox.js';
 import { Recogniser } from './recogniser.js';
 import { CHUNKED, headText, lengthLine, readyBytes } from './wire.js';
@@ -30,6 +31,7 @@ export class FastLane implements Client, Batched {
   readonly #generalLane: GeneralLane;
   readonly #recogniser: Recogniser;
   readonly #outbox: Outbox;
+  readonly #stopReading: () => void;
   #exchange: Exchange | undefined;
   #method = '';
   #close = false;
@@ -45,7 +47,8 @@ export class FastLane implements Client, Batched {
     this.#generalLane = generalLane;
     this.#recogniser = new Recogniser({ headSize: header_size, bodySize: Math.min(body_size, LARGEST_BODY) });
     this.#outbox = new Outbox(this.#socket);
-    this.#socket.on('data', this.#onData).on('drain', this.#onDrain).on('close', this.#onClose);
+    this.#stopReading = readFrom(this.#socket, this.#onData);
+    this.#socket.on('drain', this.#onDrain).on('close', this.#onClose);
   }
 
   send(reply: Reply): void {
@@ -99,7 +102,7 @@ export class FastLane implements Client, Batched {
         return;
       }
       if (message === 'more') {
-        this.#connection.enter(this.#recogniser.unreadLength > 0 ? 'receiving' : 'idle');
+        this.#connection.enter(this.#recogniser.unread.length > 0 ? 'receiving' : 'idle');
         if (socket.isPaused()) socket.resume();
         break;
       }
@@ -131,20 +134,20 @@ export class FastLane implements Client, Batched {
     this.#handedOver = true;
     this.flush();
     this.#socket.pause();
+    this.#stopReading();
     this.#socket
-      .off('data', this.#onData)
       .off('drain', this.#onDrain)
 
       .off('close', this.#onClose);
-    this.#socket.unshift(this.#recogniser.unread);
+    this.#socket.unshift(this.#recogniser.unread, 'latin1');
     this.#connection.enter('receiving');
     this.#generalLane.adopt(this.#connection);
   }
 
-  readonly #onData = (chunk: Buffer): void => {
+  readonly #onData = (text: string): void => {
     if (this.#connection.phase === 'closing') return;
-    this.#recogniser.push(chunk);
-    if (this.#recogniser.unreadLength > READ_AHEAD) this.#socket.pause();
+    this.#recogniser.push(text);
+    if (this.#recogniser.unread.length > READ_AHEAD) this.#socket.pause();
     if (!this.#exchange) this.#entrance.batch.work(this);
   };
 
@@ -155,6 +158,6 @@ export class FastLane implements Client, Batched {
 
   readonly #onClose = (): void => {
     if (this.#exchange) this.#exchange.onClientLeft();
-    else if (this.#recogniser.unreadLength > 0 && !this.#close) this.#entrance.dispatcher.countAborted();
+    else if (this.#recogniser.unread.length > 0 && !this.#close) this.#entrance.dispatcher.countAborted();
   };
 }

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { type AddressInfo, createServer, type Server } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { Config, Limits } from '../config/config.js';
@@ -11,6 +11,7 @@ import { Connection } from './connection.js';
 import { Entrance } from './entrance.js';
 import { FastLane } from './fast-lane.js';
 import { GeneralLane } from './general-lane.js';
+import { acceptHandles, DirectSocket, plainSocket } from './intake.js';
 import { descriptorOf } from './outbox.js';
 import { Senders } from './senders.js';
 import { partingBytes } from './wire.js';
@@ -39,7 +40,7 @@ export class Listener {
     this.#entrance = new Entrance(dispatcher, new Senders(config.trustedProxies));
     this.#generalLane = new GeneralLane(this.#entrance, !config.fastLane);
     this.#total = new Int32Array(memory.block('connections', 4));
-    this.#server = createServer({ noDelay: true }, (socket) => this.#accept(socket));
+    this.#server = createServer();
     metrics.gauge('sluice_connections', 'Open client connections.', {}, () => this.connections);
   }
 
@@ -58,6 +59,7 @@ export class Listener {
 
   async listen(where: Address | { fd: number }): Promise<void> {
     await once(this.#server.listen({ ...where, backlog: BACKLOG }, BACKLOG), 'listening');
+    acceptHandles(this.#server, (handle) => this.#accept(handle));
     this.#server.on('error', this.#entrance.dispatcher.onError);
     this.#sweepByLimits();
   }
@@ -90,8 +92,10 @@ export class Listener {
     return this.#config.limits;
   }
 
-  #accept(plain: Socket): void {
+  #accept(handle: object): void {
     const { tls, fastLane } = this.#config;
+    const plain = (tls || !fastLane ? plainSocket(handle) : new DirectSocket(handle)).setNoDelay();
+    this.#entrance.batch.onAccept();
     const peer = this.#entrance.senders.peer(plain.on('error', ignore).remoteAddress ?? '');
     const socket = tls
       ? new TLSSocket(plain, { isServer: true, secureContext: tls.context, ALPNProtocols: ['http/1.1'] }).on(

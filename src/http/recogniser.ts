@@ -16,11 +16,9 @@ export interface RecogniserLimits {
 }
 
 const REQUEST_LINE = /^(?:GET|POST|HEAD|PUT|PATCH|DELETE|OPTIONS) \/[!-~]* HTTP\/1\.1\r\n/;
-const HEAD = new RegExp(`${REQUEST_LINE.source}(?:[\\w!#$%&'*+.^\`|~-]+:[\\t -~\\x80-\\xff]*\\r\\n)+$`);
+const HEAD = new RegExp(`${REQUEST_LINE.source}(?:[\\w!#$%&'*+.^\`|~-]+:[\\t -~\\x80-\\xff]*\\r\\n)+\\r\\n`, 'y');
 const NEVER_IN_A_HEAD = /[^\t\r\n -~\x80-\xff]|[^\r]\n|\r[^\n]/;
 const LENGTH = /^\d{1,7}$/;
-const END_OF_HEAD = Buffer.from('\r\n\r\n');
-const NOTHING = Buffer.alloc(0);
 
 /**
  * Picks plainly valid HTTP/1.1 requests out of a connection's bytes. It judges nothing else: whatever it takes,
@@ -28,11 +26,9 @@ const NOTHING = Buffer.alloc(0);
  */
 export class Recogniser {
   readonly #limits: RecogniserLimits;
-  /** The unread bytes are `#bytes` from `#start` to `#end`. What lies beyond `#end` is room to grow. */
-  #bytes: Buffer = NOTHING;
-  #start = 0;
-  #end = 0;
-  /** How many unread bytes are known not to finish the head, so that none is searched twice. */
+  /** What is not yet taken, with one character for each byte. */
+  unread = '';
+  /** How much of it is known not to finish the head, so that none is searched twice. */
   #searched = 0;
   /** A head that is waiting for its body. */
   #head: Head | undefined;
@@ -41,68 +37,46 @@ export class Recogniser {
     this.#limits = limits;
   }
 
-  get unreadLength(): number {
-    return this.#end - this.#start;
-  }
-
-  get unread(): Buffer {
-    return this.#bytes.subarray(this.#start, this.#end);
-  }
-
-  push(chunk: Buffer): void {
-    if (this.#start === this.#end) {
-      this.#bytes = chunk;
-      this.#end = chunk.length;
-      this.#start = 0;
-      return;
-    }
-    if (this.#end + chunk.length > this.#bytes.length) {
-      const length = this.unreadLength;
-      this.#bytes = Buffer.concat([this.unread], 2 * length + chunk.length);
-      this.#end = length;
-      this.#start = 0;
-    }
-    this.#end += chunk.copy(this.#bytes, this.#end);
+  push(text: string): void {
+    this.unread += text;
   }
 
   /** The next request; `'more'` if it is not all here yet; `'other'` if it is not for this lane. */
   next(): Message | 'more' | 'other' {
     const head = this.#head ?? this.#readHead();
     if (typeof head === 'string') return head;
-    const end = this.#start + head.size + head.bodySize;
-    if (end > this.#end) {
+    const end = head.size + head.bodySize;
+    if (end > this.unread.length) {
       this.#head = head;
       return 'more';
     }
-    if (head.bodySize > 0) head.body = this.#bytes.subarray(end - head.bodySize, end);
+    if (head.bodySize > 0) head.body = Buffer.from(this.unread.slice(head.size, end), 'latin1');
     this.#head = undefined;
     this.#searched = 0;
-    this.#start = end;
-    // An idle connection keeps no buffer.
-    if (end === this.#end) this.#bytes = NOTHING;
+    this.unread = this.unread.slice(end);
     return head;
   }
 
   #readHead(): Head | 'more' | 'other' {
-    const start = this.#start;
-    if (start === this.#end) return 'more';
-    const from = start + Math.max(0, this.#searched - 3);
-    // The room beyond `#end` is zeroed, so nothing can be found there.
-    const found = this.#bytes.indexOf(END_OF_HEAD, from);
-    if (found < 0) return this.#mayBecomeHead(from) ? 'more' : 'other';
-    const size = found + 4 - start;
-    if (size > this.#limits.headSize) return 'other';
-    return parseHead(this.#bytes.toString('latin1', start, found + 2), size, this.#limits.bodySize) ?? 'other';
+    const text = this.unread;
+    if (text === '') return 'more';
+    const from = Math.max(0, this.#searched - 3);
+    // A head nearly always comes whole, and then one pass both finds its end and checks it.
+    if (from > 0 && !text.includes('\r\n\r\n', from)) return this.#mayBecomeHead(from) ? 'more' : 'other';
+    HEAD.lastIndex = 0;
+    if (!HEAD.test(text)) return !text.includes('\r\n\r\n', from) && this.#mayBecomeHead(from) ? 'more' : 'other';
+    const size = HEAD.lastIndex;
+    return (size <= this.#limits.headSize && parseHead(text, size, this.#limits.bodySize)) || 'other';
   }
 
   /** Gives up early on what can never be taken, so that its sender is not kept waiting for an answer. */
   #mayBecomeHead(from: number): boolean {
-    const bytes = this.#bytes;
-    const fresh = bytes.toString('latin1', from, this.#end);
-    if (this.unreadLength > this.#limits.headSize || NEVER_IN_A_HEAD.test(fresh)) return false;
-    const lineEnd = fresh.includes('\n') ? bytes.indexOf(0x0a, this.#start) : -1;
-    this.#searched = this.unreadLength;
-    return lineEnd < from || REQUEST_LINE.test(bytes.toString('latin1', this.#start, lineEnd + 1));
+    const text = this.unread;
+    const fresh = text.slice(from);
+    if (text.length > this.#limits.headSize || NEVER_IN_A_HEAD.test(fresh)) return false;
+    const lineEnd = fresh.includes('\n') ? text.indexOf('\n') : -1;
+    this.#searched = text.length;
+    return lineEnd < from || REQUEST_LINE.test(text);
   }
 }
 
@@ -113,9 +87,8 @@ interface Head extends Message {
 
 const isBlank = (code: number) => code === 0x20 || code === 0x09;
 
-/** `text` ends with its last header line's CRLF. */
+/** `text` begins with a head of `size` bytes that `HEAD` has passed. */
 function parseHead(text: string, size: number, mostBody: number): Head | undefined {
-  if (!HEAD.test(text)) return undefined;
   const methodEnd = text.indexOf(' ');
   const targetEnd = text.indexOf(' ', methodEnd + 1);
   const lines: string[] = [];
@@ -123,7 +96,7 @@ function parseHead(text: string, size: number, mostBody: number): Head | undefin
   let bodySize: number | undefined;
   let connection: string | undefined;
 
-  for (let at = targetEnd + ' HTTP/1.1\r\n'.length; at < text.length; ) {
+  for (let at = targetEnd + ' HTTP/1.1\r\n'.length; at < size - 2; ) {
     const colon = text.indexOf(':', at);
     const lineEnd = text.indexOf('\r', colon);
     let from = colon + 1;

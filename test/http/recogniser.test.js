@@ -12,14 +12,14 @@ function recognise(pieces) {
   const recogniser = new Recogniser(LIMITS);
   const taken = [];
   for (const piece of pieces) {
-    recogniser.push(piece);
+    recogniser.push(piece.toString('latin1'));
     for (let next = recogniser.next(); typeof next !== 'string'; next = recogniser.next()) {
       const { method, target, lines, body, close } = next;
       taken.push({ method, target, lines, body: body?.toString('latin1') ?? '', close });
       if (close) return { taken, left: '' };
     }
   }
-  return { taken, left: recogniser.unread.toString('latin1') };
+  return { taken, left: recogniser.unread };
 }
 
 const server = createServer({ maxHeaderSize: LIMITS.headSize });

@@ -43,12 +43,14 @@ const isCloser = (code: number) => code === 0x5d || code === 0x7d;
 class ValidJson {
   readonly #text: string;
   #at = 0;
+  #values = 0;
 
   constructor(text: string) {
     this.#text = text;
   }
 
   value(depth: number): string | Branch {
+    if (++this.#values > MOST_FIELDS) throw TOO_MANY;
     const first = this.#peek();
     if (first === QUOTE) return this.#string();
     if (first !== 0x5b && first !== 0x7b) return this.#literal();

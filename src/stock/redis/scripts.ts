@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import type { RedisConfig } from '../../config/config.js';
-import type { Result } from '../commands.js';
+import type { Command, Result } from '../commands.js';
 import type { Claim, Mark } from '../model.js';
 import { type Connection, databaseOf } from './connect.js';
 
@@ -27,9 +27,16 @@ const SCRIPT_KEYS = [
 
 export type KeyName = (typeof SCRIPT_KEYS)[number] | 'reports' | 'fence' | `answer:${string}`;
 
+export type ClaimCommand = Extract<Command, { op: 'claim' }>;
+
+/** A command as its script takes it. */
+export type Call = Exclude<Command, ClaimCommand> | { op: 'claim'; batch: ClaimCommand[] };
+
 export interface ScriptResult extends Result {
   /** Given when the caller's `terms_seq` is out of date. */
   gateways: Record<string, string> | undefined;
+  /** For a batch of claims, unless the sale refused them all. */
+  results?: { code: Result['code']; claims?: Claim[] }[];
   /** A stream's entry. */
   event?: [id: string, fields: string[]];
 }

@@ -20,7 +20,7 @@ import { vet } from './preflight.js';
 import { eventOf, readPage, readSnapshot } from './reading.js';
 import { Replication } from './replication.js';
 import { sendReport } from './reports.js';
-import { Scripts } from './scripts.js';
+import { type Call, type ClaimCommand, type ScriptResult, Scripts } from './scripts.js';
 import { Subscriber } from './subscriber.js';
 import { Witness } from './witness.js';
 
@@ -53,6 +53,7 @@ export class RedisStore implements Store {
   readonly #fences: Connection | undefined;
   readonly #witnesses = new Map<string, Promise<Witness>>();
   readonly #replications = new Map<string, Replication>();
+  readonly #gathering = new Map<string, { batch: ClaimCommand[]; reply: Promise<Omit<ScriptResult, 'gateways'>> }>();
   readonly #answered = new Map<string, string>();
   readonly #warned = new Set<string>();
   #subscriber: Subscriber | undefined;
@@ -86,7 +87,28 @@ export class RedisStore implements Store {
     });
   }
 
-  async apply(sale: string, command: Command): Promise<Result> {
+  apply(sale: string, command: Command): Promise<Result> {
+    return command.op === 'claim' ? this.#claim(sale, command) : this.#run(sale, command);
+  }
+
+  /** The claims of one turn of the loop share a script call, a journal entry and a message to the other gateways. */
+  async #claim(sale: string, claim: ClaimCommand): Promise<Result> {
+    let gathering = this.#gathering.get(sale);
+    if (!gathering) {
+      const batch: ClaimCommand[] = [];
+      const send = () => {
+        this.#gathering.delete(sale);
+        return this.#run(sale, { op: 'claim', batch });
+      };
+      gathering = { batch, reply: new Promise((resolve) => process.nextTick(() => resolve(send()))) };
+      this.#gathering.set(sale, gathering);
+    }
+    const index = gathering.batch.push(claim) - 1;
+    const { code, status, results } = await gathering.reply;
+    return { code, status, claims: [], ...results?.[index] };
+  }
+
+  async #run(sale: string, command: Call): Promise<Omit<ScriptResult, 'gateways'>> {
     const { gateway, clock, events } = this.#options;
     const [witness] = await Promise.all([this.#witness(sale), this.#usable()]);
     const { seen, termsSeq } = witness;
@@ -102,7 +124,11 @@ export class RedisStore implements Store {
     const { gateways: _, ...result } = reply;
     const { code, status } = result;
     this.#answerInquiry(sale, status.inquiry);
-    const replicated = code === 'ok' && NEED_REPLICAS.has(command.op) && this.#replication(sale)?.secure(status);
+    const replicated =
+      code === 'ok' &&
+      (reply.results?.some(({ code }) => code === 'ok') ?? true) &&
+      NEED_REPLICAS.has(command.op) &&
+      this.#replication(sale)?.secure(status);
     await Promise.all([witness.record(command, seen, reply), replicated]);
     return result;
   }

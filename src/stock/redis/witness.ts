@@ -1,8 +1,7 @@
-import type { Command } from '../commands.js';
 import { type Entry, type Header, Journal, journalFiles, readJournal } from '../journal.js';
 import { compareMarks, type Mark, markOf, type Status, termsOf } from '../model.js';
 import { readSpool, Spool } from '../spool.js';
-import type { ScriptResult } from './scripts.js';
+import type { Call, ScriptResult } from './scripts.js';
 
 /** Steps that only give units back. If one is missing from the journal, a recovery errs on the safe side. */
 const MAY_GO_UNRECORDED = new Set(['undo', 'unpay', 'untake', 'unordered', 'doubt', 'renew', 'status']);
@@ -54,10 +53,11 @@ export class Witness {
 
   /** Takes in the reply to a call that carried `seen`. It is in the journal by the time this resolves. */
   async record(
-    command: Command,
+    command: Call,
     seen: readonly Mark[],
-    { code, status, claims, gateways }: ScriptResult,
+    { status, claims: own, results, gateways }: ScriptResult,
   ): Promise<void> {
+    const claims = results?.flatMap(({ claims }) => claims ?? []) ?? own;
     if (status.frozen || status.seq === 0) return;
     const { op } = command;
     this.#spool?.prune(status);
@@ -76,9 +76,9 @@ export class Witness {
       }
       this.#journal.append(entry);
       this.termsSeq = status.terms_seq;
-      const request = op === 'claim' && code === 'ok' && command.queue?.request;
-      const spooled = request && this.#spool?.add(command.id, request, status);
-      await Promise.all([this.#journal.sync(), spooled]);
+      const granted = op === 'claim' ? command.batch.filter((_claim, index) => results?.[index]?.code === 'ok') : [];
+      const spooled = granted.map(({ id, queue }) => queue?.request && this.#spool?.add(id, queue.request, status));
+      await Promise.all([this.#journal.sync(), ...spooled]);
     } catch (error) {
       if (!MAY_GO_UNRECORDED.has(op)) throw error;
     }

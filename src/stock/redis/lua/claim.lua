@@ -1,11 +1,12 @@
 -- Takes units for a buyer: the sale's window, the buyer's limits, the stock, the hold, the event and, for an order
 -- that is to wait, its entry in the queue, in one step.
--- Input    id, buyer, quantity, hold, per_user, max_lapses, starts_at, ends_at, unnamed,
+-- Input    batch: the claims that a worker has ready, which are taken in order. Each has
+--          id, buyer, quantity, hold, per_user, max_lapses, starts_at, ends_at, unnamed,
 --          within (given when the shop's success would sell), queue { backlog, max_tries, idempotent, request }
--- Results  ok, ended, not_started, paused, limit_reached, all_held, sold_out, overloaded,
---          hold_expired (the id is used up)
+-- Results  ok, with `results`: for each, its claims and one of ok, ended, not_started, paused, limit_reached,
+--          all_held, sold_out, overloaded, hold_expired (the id is used up)
 
-return transition(function()
+local function claim_one()
   local known = get_claim(input.id)
   if known then return showing({ known }, TAKEN[known.state] == 'held' and 'ok' or 'hold_expired') end
   local buyer, queue = get_buyer(input.buyer), input.queue
@@ -28,5 +29,18 @@ return transition(function()
   else
     change('claimed', claim, input.within and { attempt = input.id, deadline = now + input.within } or {})
   end
+  return 'ok'
+end
+
+return transition(function()
+  local call = input
+  extras.results = {}
+  for i, one in ipairs(call.batch) do
+    one.nonce, one.events = call.nonce, call.events
+    input, shown = one, {}
+    local code = claim_one()
+    extras.results[i] = { code = code, claims = shown[1] and shown }
+  end
+  input, shown = call, {}
   return 'ok'
 end)
