@@ -33,6 +33,16 @@ const PROGRAMS = {
   promtool: { variable: 'PROMTOOL', debian: ['prometheus'], conda: 'prometheus' },
 };
 
+/** What CI runs the tests on a second time. Debian has neither. */
+const NEWEST = {
+  node: {
+    variable: 'NEWEST_NODE',
+    fits: (version) => Number.parseInt(version.slice(1), 10) >= 26,
+    conda: 'nodejs>=26',
+  },
+  'valkey-server': { variable: 'VALKEY_SERVER', conda: 'valkey-server' },
+};
+
 const run = (command, args, cwd) =>
   execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', timeout: 240_000 });
 
@@ -47,6 +57,7 @@ function isUsable(command, { ask = '--version', fits = () => true }) {
 let listsAreFresh = false;
 
 function unpackDebianPackages(home, name, { debian, at = `usr/bin/${name}` }) {
+  if (!debian) throw new Error('Debian does not have it');
   const [state, packages] = [join(CACHE, 'apt'), join(home, 'packages')];
   for (const folder of [join(state, 'partial'), packages, join(home, 'bin')]) mkdirSync(folder, { recursive: true });
   const apt = (...args) =>
@@ -84,7 +95,7 @@ const SOURCES = {
 
 /** The command that starts one of PROGRAMS. */
 export function program(name) {
-  const wanted = PROGRAMS[name];
+  const wanted = PROGRAMS[name] ?? NEWEST[name];
   const home = join(CACHE, name);
   const own = join(home, 'bin', name);
   const named = process.env[wanted.variable];
@@ -106,7 +117,7 @@ export function program(name) {
       );
     }
   }
-  const advice = `Install it (on Debian: apt install ${wanted.debian[0]}), or name a copy in ${wanted.variable}.`;
+  const advice = `Install ${wanted.debian?.[0] ?? wanted.conda}, or name a copy in ${wanted.variable}.`;
   throw new Error(
     [`The tests need ${name}, and there is none at: ${candidates.join(', ')}`, ...failures, advice].join('\n'),
   );
@@ -114,7 +125,9 @@ export function program(name) {
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   try {
-    for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PROGRAMS)) program(name);
+    const asked = process.argv.slice(2);
+    for (const name of asked) console.log(program(name));
+    if (asked.length === 0) for (const name of Object.keys(PROGRAMS)) program(name);
   } catch (error) {
     console.error(error.message);
     process.exit(1);

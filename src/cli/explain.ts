@@ -39,8 +39,7 @@ function requestOf(url: string, options: Options, senders: Senders): Request {
   const parts = json?.map(contentOf) ?? [...data.map(contentOf), ...dataRaw];
   const body = parts.length > 0 ? Buffer.from(parts.join(json ? '' : '&')) : undefined;
   const given = new Headers();
-  for (const [name, value] of header)
-    if (!isHopHeader(name.toLowerCase())) given.append(name, Buffer.from(value).toString('latin1'));
+  for (const [name, value] of header) if (!isHopHeader(name)) given.append(name, Buffer.from(value).toString('latin1'));
   if (cookie) given.append('Cookie', Buffer.from(cookie.join('; ')).toString('latin1'));
   if (!given.get('host')) given.append('Host', host || 'localhost');
   if (body && !given.get('content-type'))

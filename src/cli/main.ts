@@ -3,18 +3,23 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { ConfigError } from '../config/problems.js';
 import { StockError } from '../stock/model.js';
-import { cache } from './cache.js';
-import { check } from './check.js';
-import { demo } from './demo.js';
-import { explain } from './explain.js';
-import { rehearse } from './rehearse/index.js';
-import { sale } from './sale/index.js';
-import { schema } from './schema.js';
-import { start } from './start.js';
+
+const COMMANDS = new Map<string, () => Promise<Command>>([
+  ['start', async () => (await import('./start.js')).start],
+  ['check', async () => (await import('./check.js')).check],
+  ['explain', async () => (await import('./explain.js')).explain],
+  ['schema', async () => (await import('./schema.js')).schema],
+  ['sale', async () => (await import('./sale/index.js')).sale],
+  ['cache', async () => (await import('./cache.js')).cache],
+  ['rehearse', async () => (await import('./rehearse/index.js')).rehearse],
+  ['demo', async () => (await import('./demo.js')).demo],
+]);
 
 const { version, description } = createRequire(import.meta.url)('../../../package.json');
 const program = new Command('sluice').description(description).version(version);
-for (const command of [start, check, explain, schema, sale, cache, rehearse, demo]) program.addCommand(command);
+// Loading them all takes a second, which an operator with a sale to pause should not have to wait.
+const asked = COMMANDS.get(process.argv[2] ?? '');
+for (const load of asked ? [asked] : COMMANDS.values()) program.addCommand(await load());
 
 try {
   await program.parseAsync();

@@ -1,5 +1,5 @@
 import type { Request } from '../runtime/request.js';
-import { isHopHeader } from '../sdk/headers.js';
+import { isNamed } from '../sdk/headers.js';
 import { Headers } from '../sdk/index.js';
 
 // CGI shops read "_" in a name as "-", so both spellings are dropped.
@@ -31,11 +31,22 @@ export function connectionOptions(connection: readonly string[]): Set<string> {
 
 /** The header lines for the shop. */
 export function forwardedLines({ outgoing, headers, sender, body }: Request): string[] {
-  const lines = [...outgoing.filter((name) => name !== 'x-forwarded-for').lines];
-  lines.push('X-Forwarded-For', [...outgoing.all('x-forwarded-for'), sender.peer].join(', '));
-  if (outgoing.get('x-forwarded-proto') === undefined) lines.push('X-Forwarded-Proto', 'http');
-  const host = headers.get('host');
-  if (host && outgoing.get('x-forwarded-host') === undefined) lines.push('X-Forwarded-Host', host);
+  const given = outgoing.lines;
+  const lines: string[] = [];
+  let hops = '';
+  let proto: string | undefined = 'http';
+  let host = headers.get('host');
+  for (let i = 0; i < given.length; i += 2) {
+    const name = given[i] as string;
+    const value = given[i + 1] as string;
+    if (isNamed(name, 'x-forwarded-for')) hops += `${value}, `;
+    else lines.push(name, value);
+    if (isNamed(name, 'x-forwarded-proto')) proto = undefined;
+    else if (isNamed(name, 'x-forwarded-host')) host = undefined;
+  }
+  lines.push('X-Forwarded-For', hops + sender.peer);
+  if (proto) lines.push('X-Forwarded-Proto', proto);
+  if (host) lines.push('X-Forwarded-Host', host);
   if (body?.length !== undefined) lines.push('Content-Length', String(body.length));
   return lines;
 }
@@ -44,10 +55,12 @@ export function forwardedLines({ outgoing, headers, sender, body }: Request): st
 export function relayedHeaders(raw: readonly Buffer[]): { headers: Headers; length: number | undefined } {
   // undici's parser has refused CR, LF and NUL in a value, and a name that is no token.
   const all = Headers.parsed(raw.map((bytes) => bytes.toString('latin1')));
-  const options = connectionOptions(all.all('connection'));
+  const headers = all.endToEnd();
+  const connection = all.all('connection');
+  if (connection.some((line) => line !== 'keep-alive')) {
+    const options = connectionOptions(connection);
+    headers.retain((name) => !options.has(name));
+  }
   const length = all.get('content-length');
-  return {
-    headers: all.filter((name) => !isHopHeader(name) && !options.has(name)),
-    length: length === undefined ? undefined : Number(length),
-  };
+  return { headers, length: length === undefined ? undefined : Number(length) };
 }

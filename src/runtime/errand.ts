@@ -1,4 +1,3 @@
-import { isHopHeader } from '../sdk/headers.js';
 import { type Answer, type Errand, type Headers, type Outcome, Refusal, type Reply } from '../sdk/index.js';
 import type { Dispatcher } from './dispatcher.js';
 import { Exchange } from './exchange.js';
@@ -13,7 +12,7 @@ const LARGEST_ANSWER = 2 ** 20;
 /** Sends a request of the gateway's own through the steps of a route that choose the server. It is not counted. */
 export async function runErrand(dispatcher: Dispatcher, route: Route, errand: Errand): Promise<Answer> {
   const { method, target, body, server, ip = '127.0.0.1', keepBody = LARGEST_ANSWER } = errand;
-  const headers = errand.headers.filter((name) => !isHopHeader(name));
+  const headers = errand.headers.endToEnd();
   const request = new Request(method, target, headers, senderAt(ip, errand.peer ?? ip), body);
   const paths = readPath(target) ?? [];
   request.path = paths[0] ?? '/';

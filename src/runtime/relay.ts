@@ -108,7 +108,7 @@ export class Relay implements Receiver {
   }
 
   onComplete(): void {
-    const outcome = { ...this.#outcome(undefined), body: this.#kept && Buffer.concat(this.#kept) };
+    const outcome = this.#outcome(undefined, this.#kept && Buffer.concat(this.#kept));
     if (this.#replace(outcome)) return;
     this.#exchange.end(this.#tally, 'forwarded', outcome, () => {
       this.#heldHead?.();
@@ -176,9 +176,9 @@ export class Relay implements Receiver {
     return replacement !== undefined;
   }
 
-  #outcome(fault: Outcome['fault']): Outcome {
+  #outcome(fault: Outcome['fault'], body?: Buffer): Outcome {
     const status = this.#status;
     const delivery = status !== undefined ? 'answered' : this.#call?.sent ? 'unknown' : 'unsent';
-    return { delivery, status, server: this.#server, unreached: this.#unreached, latency: this.#latency, fault };
+    return { delivery, status, server: this.#server, unreached: this.#unreached, latency: this.#latency, fault, body };
   }
 }

@@ -1,6 +1,5 @@
 import type { Readable } from 'node:stream';
 import ipaddr from 'ipaddr.js';
-import { isHopHeader } from '../sdk/headers.js';
 import type { Headers, Inbound, Server } from '../sdk/index.js';
 import type { Branch } from './fields/document.js';
 import type { Operation } from './fields/graphql.js';
@@ -81,7 +80,7 @@ export class Request implements Inbound {
   }
 
   get outgoing(): Headers {
-    this.#outgoing ??= this.headers.filter((name) => !isHopHeader(name));
+    this.#outgoing ??= this.headers.endToEnd();
     return this.#outgoing;
   }
 }

@@ -1,7 +1,7 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 
 /** These frame a message or belong to one connection. The gateway writes them itself, for each hop. */
-const HOP_HEADERS = new Set([
+const HOP_HEADERS = [
   'connection',
   'content-length',
   'expect',
@@ -13,14 +13,26 @@ const HOP_HEADERS = new Set([
   'trailer',
   'transfer-encoding',
   'upgrade',
-]);
+];
 
-export const isHopHeader = (lowerCaseName: string): boolean => HOP_HEADERS.has(lowerCaseName);
+const HOP_HEADERS_BY_LENGTH = Array.from({ length: 20 }, (_, length) =>
+  HOP_HEADERS.filter((name) => name.length === length),
+);
 
-const isNamed = (name: string, lowerCaseName: string) =>
-  name.length === lowerCaseName.length && name.toLowerCase() === lowerCaseName;
+export const isHopHeader = (name: string): boolean =>
+  HOP_HEADERS_BY_LENGTH[name.length]?.some((hop) => isNamed(name, hop)) === true;
 
-export type ReadonlyHeaders = Pick<Headers, 'get' | 'all' | 'lines' | 'filter'>;
+/** Compares in place, since `toLowerCase` would make a string for each line that is looked at. */
+export function isNamed(name: string, lowerCaseName: string): boolean {
+  if (name.length !== lowerCaseName.length) return false;
+  for (let i = 0; i < name.length; i++) {
+    const code = name.charCodeAt(i);
+    if ((code >= 0x41 && code <= 0x5a ? code | 0x20 : code) !== lowerCaseName.charCodeAt(i)) return false;
+  }
+  return true;
+}
+
+export type ReadonlyHeaders = Pick<Headers, 'get' | 'all' | 'lines' | 'filter' | 'endToEnd'>;
 
 /**
  * Header lines in order, with their spelling and repeats. Look-ups take a lower-case name.
@@ -68,7 +80,7 @@ export class Headers {
   append(name: string, value: string): void {
     validateHeaderName(name);
     validateHeaderValue(name, value);
-    if (isHopHeader(name.toLowerCase())) throw new TypeError(`the gateway writes the ${name} header itself`);
+    if (isHopHeader(name)) throw new TypeError(`the gateway writes the ${name} header itself`);
     this.#lines.push(name, String(value));
   }
 
@@ -85,6 +97,16 @@ export class Headers {
   /** Drops every line that `keep` does not want. */
   retain(keep: (lowerCaseName: string) => boolean): void {
     this.#lines = this.filter(keep).#lines;
+  }
+
+  /** A copy without the headers that belong to one hop. */
+  endToEnd(): Headers {
+    const lines = this.#lines;
+    const kept: string[] = [];
+    for (let i = 0; i < lines.length; i += 2) {
+      if (!isHopHeader(lines[i] as string)) kept.push(lines[i] as string, lines[i + 1] as string);
+    }
+    return Headers.parsed(kept);
   }
 
   /** A copy with only the lines that `keep` wants. */

@@ -1,4 +1,4 @@
-import { Headers, isHopHeader, type ReadonlyHeaders } from './headers.js';
+import { Headers, type ReadonlyHeaders } from './headers.js';
 import { REASONS, type Reason } from './reasons.js';
 
 /** How a request that was not refused is counted, when the gateway answered it. */
@@ -22,7 +22,7 @@ export class Reply {
   constructor(status: number, headers: ReadonlyHeaders, body: Buffer, outcome: Reason | Served) {
     if (!Number.isInteger(status) || status < 200 || status > 599) throw new RangeError('a status is 200 to 599');
     this.status = status;
-    this.headers = headers.filter((name) => !isHopHeader(name));
+    this.headers = headers.endToEnd();
     this.body = body;
     this.outcome = outcome;
   }

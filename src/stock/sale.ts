@@ -85,13 +85,21 @@ export class LiveSale implements Sale {
   }
 
   async claim({ user, timeout, sells, named }: Attempt, quantity: number): Promise<Ticket | Refusal> {
-    const { conditions } = this.teller;
-    const { hold, per_user } = conditions;
+    const { hold, per_user, max_lapses, starts_at, ends_at } = this.teller.conditions;
     const within = timeout + SETTLING_TIME;
     const result = await this.teller.claim(quantity, (id) => ({
-      ...{ op: 'claim', id, buyer: buyerOf(user), quantity, ...conditions },
+      op: 'claim',
+      id,
+      buyer: buyerOf(user),
+      quantity,
+      per_user,
+      max_lapses,
+      starts_at,
+      ends_at,
       // A hold that is shorter than the shop may take is stretched, and begins anew with the answer.
-      ...{ hold: Math.max(hold, within), within: sells ? within : undefined, unnamed: named || undefined },
+      hold: Math.max(hold, within),
+      within: sells ? within : undefined,
+      unnamed: named || undefined,
     }));
     return this.#ticket(result, ({ result, order }, id) => {
       if (result === 'failure') return { op: 'undo', id };
