@@ -58,6 +58,9 @@ export class Cache {
       return page.replyTo(request, now, present, looks > 0 ? 'fwd=miss; collapsed' : 'hit');
     }
 
+    // A handshake needs its own headers, and brings nothing that could be stored.
+    if (request.headers.get('upgrade')?.toLowerCase() === 'websocket') return undefined;
+
     const flightKey = flightOf(key, keys.isPersonal(request));
     const flight = this.#flights.get(flightKey);
     const alone = declined || looks >= MOST_LOOKS || shelf.isUnshared(flightKey, now);

@@ -16,7 +16,7 @@ import { type Asker, type Keys, variantKey } from './keys.js';
 import type { Notices } from './notices.js';
 import type { Options } from './options.js';
 import type { Page, PageData, Presenter } from './page.js';
-import { isClientsFault, isCookie, isFailure, type Terms, termsOf } from './policy.js';
+import { isClientsFault, isFailure, type Terms, termsOf } from './policy.js';
 import type { Wanted } from './redis-level.js';
 import type { Shelf } from './shelf.js';
 import type { Store } from './store.js';
@@ -114,12 +114,15 @@ export class Intake {
     const { old, personal } = this.#miss;
     const now = clock.now();
     // The session of an anonymous visitor would replace the client's own.
-    if (options.force) headers.retain((name) => !isCookie(name) && !keys.userHeaders.includes(name));
+    const sessions = keys.sessionHeaders(headers);
+    if (options.force) headers.retain((name) => !sessions.includes(name));
     this.#confirmed = status === 304 && this.#conditional ? old?.data : undefined;
     this.#status = this.#confirmed?.status ?? (status === 206 ? 200 : status);
     this.#headers = this.#confirmed && old ? updated(old.headers, headers) : headers.filter(() => true);
     if (this.#headers.get('date') === undefined) this.#headers.append('Date', new Date(now).toUTCString());
-    const unwanted = this.#diverted || (isFailure(status) && old?.servesWhile('ifError', now));
+    // A page that opens a session may also hold that session's tokens, so dropping the cookie would not be enough.
+    const opensSession = !options.force && sessions.length > 0;
+    const unwanted = opensSession || this.#diverted || (isFailure(status) && old?.servesWhile('ifError', now));
     const circumstances = { personal, sentAt: this.#sentAt, now };
     this.#terms = unwanted ? undefined : termsOf(this.#status, this.#headers, circumstances, options);
   }

@@ -1,8 +1,9 @@
 import {
   type Field,
-  type Headers,
+  Headers,
   type Host,
   type Inbound,
+  longFormOf,
   type ReadonlyHeaders,
   Unreadable,
 } from 'sluice-gateway/sdk';
@@ -22,6 +23,8 @@ const IN_THE_URL = /^(?:host$|path$|method$|param\.|query\.)/;
 /** What tells a page's variants apart: the headers that the shop gets, and the client's address. */
 export type Asker = Pick<Inbound, 'ip'> & { readonly outgoing: ReadonlyHeaders };
 
+const sourceOf = (name: string) => longFormOf(name).field;
+
 const under = (source: string, fields: readonly string[]) =>
   fields.filter((name) => name.startsWith(`${source}.`)).map((name) => name.slice(source.length + 1));
 
@@ -38,7 +41,7 @@ export class Keys {
   /** The request headers that the `vary` option reads. */
   readonly variedHeaders: readonly string[];
   /** The headers that `user` names. */
-  readonly userHeaders: readonly string[];
+  readonly #userHeaders: readonly string[];
   readonly #force: boolean;
   readonly #ignored: RegExp | undefined;
   readonly #cookies: RegExp | undefined;
@@ -46,23 +49,26 @@ export class Keys {
   readonly #bypass: readonly Field[];
   /** The claims that `user` names. Their token may travel in any header. */
   readonly #claims: readonly Field[];
+  readonly #newUser: ((answer: ReadonlyHeaders) => string | undefined) | undefined;
   readonly #anonymous: ReadonlySet<string>;
 
   constructor(options: Options, host: Host) {
     // Compiled for the sake of its errors.
     for (const name of options.vary) host.field(name);
     const varied = options.vary.flatMap((name) => (name === 'user' ? host.userFields : name));
-    const headers = under('header', varied).map((name) => name.toLowerCase());
+    const sources = varied.map(sourceOf);
+    const headers = under('header', sources).map((name) => name.toLowerCase());
     this.#force = options.force;
     this.#ignored = pairsNamed(options.ignore_query);
-    this.#cookies = pairsNamed(under('cookie', varied));
+    this.#cookies = pairsNamed(under('cookie', sources));
     this.#fields = varied
-      .filter((name) => !IN_THE_URL.test(name) && !name.startsWith('cookie.'))
+      .filter((name) => !IN_THE_URL.test(sourceOf(name)) && !sourceOf(name).startsWith('cookie.'))
       .map((name) => host.field(name));
     this.#bypass = options.bypass.map((name) => host.field(name));
     this.#claims = options.force ? [] : under('jwt', host.userFields).map((claim) => host.field(`jwt.${claim}`));
+    this.#newUser = host.userFields.length > 0 ? host.newUser() : undefined;
     this.variedHeaders = this.#cookies ? [...headers, 'cookie'] : headers;
-    this.userHeaders = under('header', host.userFields).map((name) => name.toLowerCase());
+    this.#userHeaders = under('header', host.userFields).map((name) => name.toLowerCase());
     this.#anonymous = new Set([...ANONYMOUS, ...this.variedHeaders]);
   }
 
@@ -104,7 +110,18 @@ export class Keys {
     if (this.#force) return false;
     const { headers, outgoing } = request;
     const carried = (name: string) => (outgoing.get(name) ?? headers.get(name)) !== undefined;
-    return ['cookie', 'authorization', ...this.userHeaders].some(carried) || hasAny(request, this.#claims);
+    return ['cookie', 'authorization', ...this.#userHeaders].some(carried) || hasAny(request, this.#claims);
+  }
+
+  /** The names of an answer's headers that give the visitor a session: cookies, and those of `user` and its `set_by`. */
+  sessionHeaders({ lines }: ReadonlyHeaders): string[] {
+    const names: string[] = [];
+    for (let i = 0; i < lines.length; i += 2) {
+      const name = (lines[i] as string).toLowerCase();
+      const known = name === 'set-cookie' || name === 'set-cookie2' || this.#userHeaders.includes(name);
+      if (known || this.#newUser?.(Headers.parsed(lines.slice(i, i + 2))) !== undefined) names.push(name);
+    }
+    return names;
   }
 
   makeAnonymous(outgoing: Headers): void {

@@ -39,8 +39,6 @@ export const isFailure = (status: number): boolean => status === 500 || (status 
 
 export const isClientsFault = (status: number): boolean => [400, 406, 412, 416, 417, 431].includes(status);
 
-export const isCookie = (name: string): boolean => name === 'set-cookie' || name === 'set-cookie2';
-
 /** `undefined` if the answer must not be stored. */
 export function termsOf(
   status: number,
@@ -79,8 +77,6 @@ function configuredLifetime(
 }
 
 function mayStore(status: number, headers: ReadonlyHeaders, directives: Directives): boolean {
-  // A page that opens a session may also hold that session's tokens, so dropping the cookie would not be enough.
-  if (headers.filter(isCookie).lines.length > 0) return false;
   if (directives.has('private') || membersOf(headers, 'vary').includes('*')) return false;
   return directives.has('must-understand') ? UNDERSTOOD.has(status) : !directives.has('no-store');
 }

@@ -54,14 +54,16 @@ export class RedisLevel {
 
   /** Gets a copy of a version above `since`, or else the lock. */
   async claim({ key, flight, place, stamp }: Wanted, since: number): Promise<Item | Release | 'busy' | 'unshared'> {
+    if (performance.now() < this.#restUntil) return NO_LOCK;
     const token = randomUUID();
     const lock = this.#name(flight, stamp);
     const args = ['claim', this.#name(key, stamp), since, token, this.#options.lock_timeout, this.#share];
     const [answer, record] = ((await this.#call(lock, args)) ?? []) as Buffer[];
     const word = answer?.toString();
     if (word === 'busy' || word === 'unshared') return word;
-    if (word === 'yours') return (unsharedFor) => void this.#call(lock, ['release', token, unsharedFor]);
-    return (record && decode(record, place)) ?? NO_LOCK;
+    // A call that got no answer in time may have taken the lock all the same.
+    const release: Release = (unsharedFor) => void this.#call(lock, ['release', token, unsharedFor]);
+    return (record && decode(record, place)) ?? release;
   }
 
   put(key: string, stamp: string, item: Item): void {
@@ -80,7 +82,6 @@ export class RedisLevel {
   }
 
   async #call(lock: string, args: (string | number | Buffer)[]): Promise<unknown> {
-    if (performance.now() < this.#restUntil) return undefined;
     const { id, route, log } = this.#host;
     const keys = ['pages', 'expiry', `lock:${lock}`].map((name) =>
       this.#redis.key(`cache.${id}`, `v${FORMAT}:${name}`),

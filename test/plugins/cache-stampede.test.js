@@ -1,8 +1,6 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import t from 'tap';
 import { startCache as start, startPageShop } from '../support/cache.js';
-import { startGateway } from '../support/gateway.js';
+import { startGateway, writeConfig } from '../support/gateway.js';
 import { rawConnection } from '../support/http.js';
 import { writePlugin } from '../support/plugin.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -84,9 +82,16 @@ t.test('the wait for a shop that hangs has an end', async (t) => {
 });
 
 t.test('when a later step refuses the leader, the next in line fetches', async (t) => {
-  const { get, shop } = await start(t, { ttl: '10s' }, { after: [{ 'random-fail': { ratio: 0.5 } }] });
+  const doorman = writePlugin(t, 'doorman', (_options, _host, sdk) => {
+    let seen = 0;
+    return {
+      onRequest: () =>
+        ++seen > 5 ? undefined : new Promise((resolve) => setTimeout(resolve, 20, sdk.refusal('blocked'))),
+    };
+  });
+  const { get, shop } = await start(t, { ttl: '10s' }, { plugins: [doorman], after: ['doorman'] });
   const answers = await inParallel(60, 60, () => get());
-  t.same(new Set(texts(answers.filter(({ reason }) => !reason))), new Set(['anonymous 1']));
+  t.same(tally(answers.map(({ reason, text }) => reason ?? text)), { blocked: 5, 'anonymous 1': 55 });
   t.equal(shop.seen.length, 1);
 });
 
@@ -225,33 +230,19 @@ t.test('warm pages are fetched at start and kept fresh', async (t) => {
   t.match(gateway.logged(/cannot be kept warm/), [{ path: '/secret', cause: 'its answer cannot be stored' }]);
 });
 
-t.test('pages pass to the step that replaces this one, unless the terms of storing have changed', async (t) => {
-  const file = join(scratchFolder(t), 'replaceable.mjs');
-  writeFileSync(
-    file,
-    `import cache from '${new URL('../../dist/plugins/cache/index.js', import.meta.url)}';
-    export default { ...cache, name: 'replaceable', create(options, host) {
-      let step = cache.create(options, host);
-      host.admin({ method: 'POST', path: '/replace', async handle(_params, input) {
-        const [old, next] = [step, cache.create(cache.schema.parse(input), host)];
-        await next.start();
-        step = next;
-        await old.stop();
-      } });
-      return { onRequest: (request) => step.onRequest(request), start: () => step.start(), stop: () => step.stop() };
-    } };`,
-  );
-  const gateway = await startGateway(t, {
-    shop: await startPageShop(t),
-    plugins: [file],
-    chain: [{ replaceable: { ttl: '1h' } }],
-  });
-  const after = async (path, json) => {
-    await gateway.admin(path, { json });
+t.test('pages outlive a reload, unless the terms of storing have changed', async (t) => {
+  const [shop, folder] = [await startPageShop(t), scratchFolder(t)];
+  const write = (cache) => writeConfig(t, { shop, chain: [{ cache }] }, folder);
+  const gateway = await startGateway(t, write({ ttl: '1h' }));
+  const pageAfter = async (path, json = {}) => {
+    t.equal((await gateway.admin(path, { json })).status, 200);
     return (await gateway.send('/')).text;
   };
   await gateway.send('/');
-  t.equal(await after('/replace', { ttl: '1h', bypass: 'cookie.member' }), 'anonymous 1');
-  t.equal(await after('/v1/cache/purge', { path: '/' }), 'anonymous 2');
-  t.equal(await after('/replace', { ttl: '1h', force: true }), 'anonymous 3');
+  write({ ttl: '1h', bypass: 'cookie.member' });
+  t.equal(await pageAfter('/v1/reload'), 'anonymous 1');
+  t.ok((await gateway.metric('sluice_cache_bytes')) > 0);
+  t.equal(await pageAfter('/v1/cache/purge', { path: '/' }), 'anonymous 2');
+  write({ ttl: '1h', force: true });
+  t.equal(await pageAfter('/v1/reload'), 'anonymous 3');
 });

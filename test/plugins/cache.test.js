@@ -1,5 +1,6 @@
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import { SignJWT } from 'jose';
 import t from 'tap';
 import { startCache as start } from '../support/cache.js';
 import { startGateway } from '../support/gateway.js';
@@ -248,10 +249,32 @@ t.test('force fetches as an anonymous visitor, and stores whatever the shop says
   t.equal((await get('status=500&cache-control=no-store')).headers['cache-control'], 'no-store');
 });
 
+t.test('a session that the shop hands out in a header of its own is a cookie too', async (t) => {
+  const user = { field: 'header.authorization', set_by: 'x-token' };
+  t.notOk(await (await start(t, { ttl: '10s' }, { user })).isShared('x-token=a'));
+  const { get } = await start(t, { ttl: '10s', force: true }, { user });
+  const stripped = { text: 'anonymous 1', headers: { 'x-token': undefined, 'x-other': 'b' } };
+  t.match([await get('x-token=a&x-other=b'), await get('x-token=a&x-other=b')], [stripped, stripped]);
+});
+
+t.test('a token that names the buyer is a credential, in whatever header', async (t) => {
+  const secret = 'a secret of no fewer than 32 characters';
+  const { isShared } = await start(t, { ttl: '10s' }, { user: 'jwt.sub', jwt: { secret, from: 'header.x-token' } });
+  const token = await new SignJWT({ sub: 'ann' }).setProtectedHeader({ alg: 'HS256' }).sign(Buffer.from(secret));
+  t.notOk(await isShared('', { headers: { 'x-token': token } }));
+  t.ok(await isShared(''));
+});
+
+t.test('a WebSocket handshake passes as it is', async (t) => {
+  const { isShared, shop } = await start(t, { ttl: '10s', force: true });
+  t.notOk(await isShared('', { user: 'ann', headers: { upgrade: 'websocket', connection: 'upgrade' } }));
+  t.equal(shop.seen[0].user, 'ann');
+});
+
 t.test('bypass, vary and ignore_query', async (t) => {
   const options = {
     bypass: 'cookie.member_*',
-    vary: ['cookie.currency', 'header.X-Country'],
+    vary: [{ field: 'cookie.currency', fold_case: true }, 'header.X-Country'],
     ignore_query: ['utm_*', 'gclid'],
   };
   const { get, text, shop } = await start(t, { ttl: '10s', force: true, ...options });
