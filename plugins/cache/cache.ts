@@ -59,7 +59,7 @@ export class Cache {
     }
 
     // A handshake needs its own headers, and brings nothing that could be stored.
-    if (request.headers.get('upgrade')?.toLowerCase() === 'websocket') return undefined;
+    if (request.headers.get('sec-websocket-key') !== undefined) return undefined;
 
     const flightKey = flightOf(key, keys.isPersonal(request));
     const flight = this.#flights.get(flightKey);

@@ -267,7 +267,12 @@ t.test('a token that names the buyer is a credential, in whatever header', async
 
 t.test('a WebSocket handshake passes as it is', async (t) => {
   const { isShared, shop } = await start(t, { ttl: '10s', force: true });
-  t.notOk(await isShared('', { user: 'ann', headers: { upgrade: 'websocket', connection: 'upgrade' } }));
+  t.notOk(
+    await isShared('', {
+      user: 'ann',
+      headers: { upgrade: 'websocket', connection: 'upgrade', 'sec-websocket-key': 'AAAAAAAAAAAAAAAAAAAAAA==' },
+    }),
+  );
   t.equal(shop.seen[0].user, 'ann');
 });
 
