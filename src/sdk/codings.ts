@@ -25,12 +25,15 @@ export const unpooled = (bytes: Uint8Array): Buffer => Buffer.alloc(bytes.length
 export const sizeOfBodies = ({ identity, gzip, br }: Bodies): number =>
   identity.length + (gzip?.length ?? 0) + (br?.length ?? 0);
 
+/** The library counts bytes of an unknown kind in, though most downloads are packed already. */
+const isCompressible = (type: string) => compressible(type) && !/^application\/octet-stream/i.test(type);
+
 /** Makes the compressed forms on Node's thread pool, if the headers allow any. */
 export async function compress(identity: Buffer, headers: ReadonlyHeaders): Promise<Bodies> {
   const suitable =
     identity.length >= SMALLEST &&
     identity.length <= LARGEST &&
-    compressible(headers.get('content-type') ?? '') &&
+    isCompressible(headers.get('content-type') ?? '') &&
     headers.get('content-encoding') === undefined &&
     !/\bno-transform\b/i.test(headers.all('cache-control').join());
   if (!suitable) return { identity };

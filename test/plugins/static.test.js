@@ -48,6 +48,12 @@ t.test('files are served with their type, tag, ranges and compressed forms', asy
   t.equal((await (await start(t)).get('/app.js')).headers.etag, headers.etag, 'every gateway gives the same tag');
 });
 
+t.test('bytes of an unknown kind are not compressed', async (t) => {
+  const { get, write } = await start(t);
+  write('site/download', SCRIPT);
+  t.equal((await get('/download', { 'accept-encoding': 'gzip, br' })).text, SCRIPT);
+});
+
 t.test('a folder has its index file, and is never listed', async (t) => {
   const { get } = await start(t);
   const phone = encodeURI('/手机 1');
