@@ -66,14 +66,14 @@ export class CartGuard {
     const lock = user === undefined ? undefined : await this.#locks.take(user, request);
     if (lock === 'busy') return BUSY;
     if (user === undefined || typeof lock !== 'object') {
-      const cart = await this.#reader.read(request);
+      const cart = await this.#reader.readForOrder(request);
       if (cart instanceof Refusal) return cart;
       if (cart.wanted.length === 0) return undefined;
       return user === undefined ? STOCK_REFUSALS.no_user : STOCK_REFUSALS.store_unavailable;
     }
     let verdict: Verdict;
     try {
-      const cart = await this.#reader.read(request);
+      const cart = await this.#reader.readForOrder(request);
       verdict = cart instanceof Refusal ? cart : await this.#reserve(request, cart, lock, { ...attempt, user }, terms);
       return verdict;
     } finally {

@@ -5,13 +5,14 @@ import {
   type Inbound,
   jsonAt,
   parseJson,
-  type Refusal,
+  Refusal,
   refusal,
   textOf,
   type Wanted,
 } from 'sluice-gateway/sdk';
 import type { CartOptions } from './options.js';
 
+const EMPTY = refusal('no_claim', { detail: 'Your cart is empty.' });
 const UNREADABLE = refusal('upstream_failed', { detail: 'Your cart could not be checked. Nothing was ordered.' });
 
 /** These belong to the buyer's own request, or would let the buyer have an old cart read. */
@@ -24,7 +25,7 @@ type Line = [sku: unknown, quantity: unknown];
 export interface Cart {
   /** Only what is on sale. */
   wanted: Wanted[];
-  /** The same for two carts with the same lines. */
+  /** The same for two carts with the same lines, and '' for one with none. */
   summary: string;
 }
 
@@ -51,6 +52,11 @@ export class CartReader {
   /** The cart depends on what the order says, and so can be read only for an order. */
   get needsOrder(): boolean {
     return /\{(?:body|param|graphql)/.test(this.#options.path);
+  }
+
+  async readForOrder(request: Inbound): Promise<Cart | Refusal> {
+    const cart = await this.read(request);
+    return this.#options.on_empty === 'refuse' && !(cart instanceof Refusal) && cart.summary === '' ? EMPTY : cart;
   }
 
   async read(request: Inbound): Promise<Cart | Refusal> {
@@ -82,7 +88,7 @@ export class CartReader {
       if ((typeof sku !== 'string' && typeof sku !== 'number') || sku === '') return undefined;
       if (this.#catalogue.add(wanted, String(sku), () => String(quantity))) return undefined;
     }
-    return { wanted, summary: JSON.stringify(lines.map(String).sort()) };
+    return { wanted, summary: lines.length > 0 ? JSON.stringify(lines.map(String).sort()) : '' };
   }
 
   /** Undefined unless the answer is plainly a cart. A page without lines could be any page. */

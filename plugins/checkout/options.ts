@@ -15,6 +15,7 @@ const cart = z
       .optional(),
     each: pattern('gs').optional(),
     empty: pattern('s').optional(),
+    on_empty: z.enum(['pass', 'refuse']).default('pass'),
     changed_by: oneOrMore(z.string()),
   })
   .refine(

@@ -5,7 +5,8 @@ import { agree } from './unreadable.js';
 
 /** Reads a cookie as shops do, so that quoting or escaping a session id does not make a new buyer of it. */
 export function cookieReader(name: string): (request: Request) => string | undefined {
-  const namePattern = name.split('*').map(escapeRegExp).join('[^=;]{0,256}');
+  // PHP reads a dot, a space or a lone bracket in a name as an underscore.
+  const namePattern = name.split('*').map(escapeRegExp).join('[^=;]{0,256}').replaceAll('_', '[_. []');
   const pair = new RegExp(`(?:^|;)[ \\t]*${namePattern}[ \\t]*=([^;]*)`, 'g');
   return (request) => {
     let found: string | undefined;
