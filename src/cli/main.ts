@@ -5,6 +5,7 @@ import { ConfigError } from '../config/problems.js';
 import { StockError } from '../stock/model.js';
 
 const COMMANDS = new Map<string, () => Promise<Command>>([
+  ['init', async () => (await import('./init.js')).init],
   ['start', async () => (await import('./start.js')).start],
   ['check', async () => (await import('./check.js')).check],
   ['explain', async () => (await import('./explain.js')).explain],

@@ -56,12 +56,12 @@ function handle({ url, adminUrl, file, logs }) {
 const fileOf = (t, config) => (typeof config === 'string' ? config : writeConfig(t, config));
 
 /** A real gateway in this process, which lets a test hold its clock. `config` is for `writeConfig`, or a file. */
-export async function startGateway(t, config, { clock } = {}) {
+export async function startGateway(t, config, { clock, env } = {}) {
   const file = fileOf(t, config);
   const logs = [];
   const writer = (level) => (facts, msg) => logs.push({ level, ...facts, msg });
   const log = Object.fromEntries(['debug', 'info', 'warn', 'error'].map((level) => [level, writer(level)]));
-  const { url, adminUrl, stop } = await boot(readSource(file, process.env), { clock, log });
+  const { url, adminUrl, stop } = await boot(readSource(file, { ...process.env, ...env }), { clock, log });
   t.teardown(stop);
   return { ...handle({ url, adminUrl, file, logs }), stop };
 }
