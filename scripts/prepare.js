@@ -12,5 +12,8 @@ function refresh(product, sources, command) {
   if (spawnSync(command, { shell: true, stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
 }
 
-refresh('node_modules/.package-lock.json', ['package-lock.json'], 'npm ci --include=dev --no-audit --no-fund');
+// npm runs `prepare` when it has installed, and before it packs. An install from git is built that way.
+if (process.env.npm_lifecycle_event !== 'prepare') {
+  refresh('node_modules/.package-lock.json', ['package-lock.json'], 'npm ci --include=dev --no-audit --no-fund');
+}
 refresh('dist/.built', ['tsconfig.json', ...tree('src'), ...tree('plugins')], 'npm run --silent build');
