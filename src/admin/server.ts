@@ -10,6 +10,9 @@ import type { LiveLedger } from '../stock/ledger.js';
 import { authorise } from './guard.js';
 import { ledgerSamples, METRICS_TYPE, renderMetrics } from './metrics.js';
 import { saleRoutes } from './sales.js';
+import { assetAt } from './war-room/assets.js';
+import { figuresRoute } from './war-room/gather.js';
+import { History } from './war-room/history.js';
 
 const LARGEST_BODY = 64 * 1024;
 const MOST_CONNECTIONS = 1024;
@@ -37,11 +40,13 @@ const json = (status: number, value: unknown, headers = {}): Answer => [
 export class AdminServer {
   readonly #config: AdminConfig;
   readonly #gateway: Administered;
+  readonly #history: History;
   readonly #server: Server;
 
   constructor(config: AdminConfig, gateway: Administered) {
     this.#config = config;
     this.#gateway = gateway;
+    this.#history = new History(async () => (gateway.ready() ? gateway.samples() : undefined));
     const limits = { headersTimeout: REQUEST_TIME, requestTimeout: REQUEST_TIME, connectionsCheckingInterval: 1000 };
     this.#server = createServer(limits, (request, response) => this.#serve(request, response));
     this.#server.maxConnections = MOST_CONNECTIONS;
@@ -53,10 +58,12 @@ export class AdminServer {
 
   async listen(): Promise<void> {
     await once(this.#server.listen(this.#config.listen), 'listening');
+    this.#history.start();
   }
 
   /** Lets the requests in hand finish, which the store's time limit bounds. */
   async close(): Promise<void> {
+    this.#history.stop();
     if (!this.#server.listening) return;
     const timer = setTimeout(() => this.#server.closeAllConnections(), 1000);
     await once(this.#server.close(), 'close');
@@ -71,7 +78,9 @@ export class AdminServer {
       const problem = { title: STATUS_CODES[status], status, reason, detail: message, ...extras.members };
       return json(status, problem, { 'Content-Type': 'application/problem+json', ...extras.headers });
     });
-    response.writeHead(status, { 'Cache-Control': 'no-store', ...headers }).end(body);
+    response
+      .writeHead(status, { 'Cache-Control': 'no-store', 'X-Content-Type-Options': 'nosniff', ...headers })
+      .end(body);
   }
 
   async #answer(request: IncomingMessage): Promise<Answer> {
@@ -86,9 +95,12 @@ export class AdminServer {
       const samples = [...(await gateway.samples()), ...ledgerSamples(gateway.ledger)];
       return [200, { 'Content-Type': METRICS_TYPE }, await renderMetrics(samples)];
     }
+    const asset = method === 'GET' && (await assetAt(path));
+    if (asset) return [200, asset.headers, asset.body];
 
     authorise(request, this.#config.token);
-    const here = [...saleRoutes(gateway.ledger), ...gateway.routes()].flatMap((route) => {
+    const routes = [...saleRoutes(gateway.ledger), figuresRoute(gateway, this.#history), ...gateway.routes()];
+    const here = routes.flatMap((route) => {
       const params = paramsOf(route.path, path);
       return params ? [{ route, params }] : [];
     });

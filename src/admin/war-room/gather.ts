@@ -1,0 +1,118 @@
+import { z } from 'zod';
+import { type AdminRoute, readInput } from '../../sdk/index.js';
+import { within } from '../../stock/deadline.js';
+import type { LiveLedger } from '../../stock/ledger.js';
+import { CALL_TIME } from '../../stock/link.js';
+import type { LiveSale } from '../../stock/sale.js';
+import { describeClaim, summarise } from '../../stock/summary.js';
+import { VERSION } from '../metrics.js';
+import type { History } from './history.js';
+import type { Figures, Requests, Route, Sale, Server } from './page/figures.js';
+import { latencyOf } from './reading.js';
+
+const MOST_DOUBTS = 10;
+const MOST_KEYS = 8;
+
+/** By the value of `sluice_circuit_state`. */
+const CIRCUIT_STATES = ['closed', 'half_open', 'open'] as const;
+
+const query = z.strictObject({ after: z.coerce.number().default(0) });
+
+interface Sources {
+  readonly ledger: LiveLedger;
+  routes(): readonly AdminRoute[];
+}
+
+/** All that the page shows, in one answer. A part that fails does not take the others along. */
+export function figuresRoute(gateway: Sources, history: History): AdminRoute {
+  async function handle(_params: unknown, input: unknown): Promise<Figures> {
+    const { after } = readInput(query, input);
+    const unanswered: string[] = [];
+
+    async function ask<Answer>(path: string, input = {}): Promise<Answer | null> {
+      const route = gateway.routes().find((route) => route.method === 'GET' && route.path === path);
+      try {
+        return route ? ((await within(CALL_TIME, Promise.resolve(route.handle({}, input)))) as Answer) : null;
+      } catch {
+        unanswered.push(path);
+        return null;
+      }
+    }
+
+    const [sales, routes, rooms, switches, top, bans, config] = await Promise.all([
+      Promise.all(gateway.ledger.sales.map(describeSale)),
+      ask<Route[]>('/v1/routes'),
+      ask<Figures['rooms']>('/v1/rooms'),
+      ask<Figures['switches']>('/v1/switches'),
+      ask<Figures['top']>('/v1/limits/top', { limit: String(MOST_KEYS) }),
+      ask<Figures['bans']>('/v1/bans', { limit: String(MOST_KEYS) }),
+      ask<Figures['config']>('/v1/config'),
+    ]);
+    return {
+      ...{ version: VERSION, started_at: history.startedAt, now: Date.now(), traffic: history.pointsAfter(after) },
+      ...measurements(history),
+      ...{ routes: routes ?? [], sales, rooms, switches, top, bans, config, unanswered },
+    };
+  }
+  return { method: 'GET', path: '/war-room/figures', handle };
+}
+
+function measurements(history: History) {
+  const { latest, minuteAgo } = history;
+  const lastMinute = latest.since(minuteAgo, 'sluice_requests_total');
+  const loops = latest.since(minuteAgo, 'sluice_event_loop_lag_seconds').flatMap((worker) => latencyOf([worker]) ?? []);
+  return {
+    measured_at: latest.at,
+    requests: latest
+      .series('sluice_requests_total')
+      .map(
+        ({ labels, value }, index) => ({ ...labels, total: value, last_minute: lastMinute[index]?.value }) as Requests,
+      ),
+    latency: {
+      shop: latencyOf(latest.since(minuteAgo, 'sluice_upstream_duration_seconds')),
+      store: latencyOf(latest.since(minuteAgo, 'sluice_store_duration_seconds')),
+      loop: loops.sort((a, b) => b.p99 - a.p99)[0] ?? null,
+    },
+    connections: latest.total('sluice_connections'),
+    workers_lagging: latest.total('sluice_workers_lagging'),
+    servers: describeServers(history),
+  };
+}
+
+function describeServers({ latest, minuteAgo }: History): Server[] {
+  return latest.since(minuteAgo, 'sluice_upstream_duration_seconds').map((durations) => {
+    const { upstream = '', server = '' } = durations.labels;
+    const checks = latest.series('sluice_server_healthy').filter(({ labels }) => labels.upstream === upstream);
+    const circuits = latest.series('sluice_circuit_state').filter(({ labels }) => labels.server === server);
+    return {
+      upstream,
+      origin: server,
+      healthy: checks.find(({ labels }) => labels.server === server)?.value !== 0,
+      latency: latencyOf([durations]),
+      circuits: circuits.map(({ labels: { route = '' }, value }) => ({
+        route,
+        state: CIRCUIT_STATES[value] ?? 'open',
+      })),
+    };
+  });
+}
+
+/** From this worker's view, so that the last known figures stay up while the store is away. */
+async function describeSale({ name, config, link }: LiveSale): Promise<Sale> {
+  const { view } = link;
+  const { status, state, reachable } = view;
+  const listDoubts = async () => {
+    if (!status?.in_doubt) return [];
+    if (view.outage) return null;
+    const page = await within(CALL_TIME, link.store.page(name, { state: 'in_doubt', limit: MOST_DOUBTS }));
+    return page.claims.map(describeClaim);
+  };
+  return {
+    name,
+    state,
+    store_up: reachable,
+    stock: status ? summarise(name, status, config) : null,
+    oldest_queued: status?.oldest_queued ? Math.max(0, view.now() - status.oldest_queued.at) / 1000 : 0,
+    doubts: await listDoubts().catch(() => null),
+  };
+}

@@ -1,0 +1,131 @@
+// What the gateway tells the page. Times are milliseconds since 1970 unless they are text, and durations are seconds.
+
+export interface Figures {
+  version: string;
+  started_at: number;
+  now: number;
+  /** When every worker last answered. */
+  measured_at: number;
+  routes: Route[];
+  requests: Requests[];
+  traffic: Point[];
+  /** Over the last minute; null if nothing was measured. */
+  latency: Record<'shop' | 'store' | 'loop', Latency | null>;
+  connections: number;
+  workers_lagging: number;
+  servers: Server[];
+  sales: Sale[];
+  // Answers of admin routes: null if this config has no such route, or if it is among the `unanswered`.
+  rooms: Room[] | null;
+  switches: Switch[] | null;
+  top: { keys: HeavyKey[] } | null;
+  bans: { bans: Ban[]; total: number } | null;
+  config: Config | null;
+  unanswered: string[];
+}
+
+export interface Route {
+  name: string;
+  chain: string[];
+}
+
+export interface Requests {
+  route: string;
+  plugin: string;
+  outcome: string;
+  total: number;
+  last_minute: number;
+}
+
+/** Requests a second since the point before, by the layer that ended them. */
+export interface Point {
+  at: number;
+  rates: Record<string, number>;
+}
+
+export interface Latency {
+  median: number;
+  p99: number;
+}
+
+export interface Server {
+  upstream: string;
+  origin: string;
+  healthy: boolean;
+  latency: Latency | null;
+  circuits: { route: string; state: 'closed' | 'half_open' | 'open' }[];
+}
+
+export interface Sale {
+  name: string;
+  state: string;
+  store_up: boolean;
+  /** The last that is known. */
+  stock: Stock | null;
+  oldest_queued: number;
+  /** The oldest few; null if the store did not list them. */
+  doubts: Claim[] | null;
+}
+
+export interface Stock {
+  total: number;
+  available: number;
+  held: number;
+  in_doubt: number;
+  sold: number;
+  queued: number;
+  paused: boolean;
+  starts_at: string | null;
+}
+
+export interface Claim {
+  id: string;
+  quantity: number;
+  claimed_at: string | null;
+  order: string | null;
+}
+
+export interface Room {
+  sale: string;
+  waiting: number;
+  admitted: number;
+  rate: number;
+  store_up: boolean;
+}
+
+export interface Switch {
+  name: string;
+  on: boolean;
+  file: boolean;
+  source: 'file' | 'admin';
+}
+
+export interface Key {
+  id: string;
+  by: string[] | null;
+  value: string | null;
+}
+
+export interface HeavyKey extends Key {
+  limit: string;
+  requests: number;
+  refused: number;
+}
+
+export interface Ban extends Key {
+  until: string;
+}
+
+export interface Config {
+  file: string;
+  hash: string;
+  loaded_at: string;
+  last_reload: null | {
+    at: string;
+    trigger: string;
+    ok: boolean;
+    errors: string[];
+    changes: string[];
+    needs_restart: string[];
+  };
+}

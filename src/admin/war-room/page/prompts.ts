@@ -1,0 +1,50 @@
+import { html, nothing, type TemplateResult } from 'lit-html';
+import { perform, poll } from './api.js';
+import { state, update } from './state.js';
+
+export function signIn(): TemplateResult {
+  const submit = (event: SubmitEvent) => {
+    event.preventDefault();
+    const form = event.target as HTMLFormElement;
+    update({ token: form.querySelector('input')?.value.trim(), failure: undefined });
+    form.reset();
+    void poll();
+  };
+  // The field has no name, so no submission could put it in a URL.
+  return html`
+    <form class="panel sign-in" @submit=${submit}>
+      <label for="token">Admin token</label>
+      <input id="token" type="password" autocomplete="current-password" pattern="[ -~]+" required autofocus>
+      <p class="hint">The value of <code>admin.token</code>. The page forgets it when it is closed or reloaded.</p>
+      <p class="bad" role="alert">${state.failure}</p>
+      <button type="submit" class="primary">Open the war room</button>
+    </form>`;
+}
+
+/** The action is fixed when it is asked about, whatever the page goes on to show behind the question. */
+export function question(): TemplateResult {
+  const { asking } = state;
+  const cancel = () => update({ asking: undefined });
+  const agree = () => {
+    cancel();
+    if (asking) void perform(asking);
+  };
+  return html`
+    <dialog aria-labelledby="question" aria-describedby="detail" @cancel=${cancel}>
+      <h2 id="question">${asking?.ask?.title}</h2>
+      <p id="detail">${asking?.ask?.detail}</p>
+      <footer>
+        <button type="button" @click=${cancel}>Cancel</button>
+        <button type="button" class="primary" @click=${agree}>${asking?.ask?.yes}</button>
+      </footer>
+    </dialog>`;
+}
+
+export function notice(): TemplateResult {
+  const { notice } = state;
+  const shown = html`
+    <p class=${notice?.failed ? 'bad' : 'good'}>
+      ${notice?.text} <button type="button" @click=${() => update({ notice: undefined })}>Dismiss</button>
+    </p>`;
+  return html`<div class="notice" role="status">${notice ? shown : nothing}</div>`;
+}

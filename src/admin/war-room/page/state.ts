@@ -1,0 +1,40 @@
+import type { Figures } from './figures.js';
+
+/** A request that changes something. */
+export interface Action {
+  method: 'POST' | 'PUT' | 'DELETE';
+  path: string;
+  body?: object;
+  /** What to say when it has worked. */
+  done: string;
+  /** What to ask first. */
+  ask?: { title: string; detail: string; yes: string };
+}
+
+interface State {
+  figures?: Figures;
+  /** When they came, by this browser's clock. */
+  heardAt: number;
+  /** Why the last poll brought none. */
+  failure?: string;
+  /** Kept nowhere else, so loading the page again forgets it. */
+  token?: string;
+  locked: boolean;
+  /** The funnel's route; empty for all. */
+  route: string;
+  period: 'total' | 'last_minute';
+  /** The moment that is pointed at in the traffic chart. */
+  cursor?: number;
+  asking?: Action;
+  notice?: { text: string; failed: boolean };
+}
+
+const current: State = { heardAt: Date.now(), locked: false, route: '', period: 'total' };
+
+export const state: Readonly<State> = current;
+export const changes = new EventTarget();
+
+export function update(news: Partial<State>): void {
+  Object.assign(current, news);
+  changes.dispatchEvent(new Event('change'));
+}

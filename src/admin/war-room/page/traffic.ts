@@ -1,0 +1,70 @@
+import { html, svg, type TemplateResult } from 'lit-html';
+import type { Figures, Point } from './figures.js';
+import { compact, rate, sum, timeOfDay } from './format.js';
+import { colourOf, inOrder, nameOf } from './layers.js';
+import { hint, panel, swatch } from './parts.js';
+import { state, update } from './state.js';
+
+/** The chart shows the shortest of these, in minutes, that holds all its points. */
+const SPANS = [1, 2, 4, 10];
+const MINUTE = 60_000;
+
+export const totalOf = ({ rates }: Point): number => sum(Object.values(rates));
+
+export function traffic({ traffic: all, routes }: Figures): TemplateResult {
+  const [first, last] = [all[0], all.at(-1)];
+  if (!first || !last) return panel('traffic', 'Traffic', hint('The first figures come within a second.'));
+  const span = MINUTE * (SPANS.find((minutes) => last.at - first.at <= minutes * MINUTE) ?? Math.max(...SPANS));
+  const from = last.at - span;
+  const points = all.filter(({ at }) => at >= from);
+  const layers = inOrder(routes, [...new Set(points.flatMap(({ rates }) => Object.keys(rates)))]).filter((layer) =>
+    points.some(({ rates }) => rates[layer]),
+  );
+  const top = roundUp(Math.max(...points.map(totalOf)));
+  const shown = points.find(({ at }) => at >= (state.cursor ?? Infinity)) ?? last;
+  const x = ({ at }: Point) => (1000 * (at - from)) / span;
+
+  // The shop lies at the bottom, as in the funnel.
+  const edge = (stack: string[]) =>
+    points.map((point) => {
+      const height = sum(stack.map((layer) => point.rates[layer] ?? 0)) / top;
+      return `${x(point).toFixed(1)},${(100 - 100 * height).toFixed(1)}`;
+    });
+  const bands = layers.map((layer, index) => {
+    const outline = [...edge(layers.slice(index)), ...edge(layers.slice(index + 1)).reverse()].join(' ');
+    return svg`<polygon points=${outline} .style=${`fill: ${colourOf(layer)}`} />`;
+  });
+
+  const point = ({ offsetX, currentTarget }: PointerEvent) =>
+    update({ cursor: from + (span * offsetX) / (currentTarget as Element).clientWidth });
+  const step = ({ target }: Event) => update({ cursor: points[(target as HTMLInputElement).valueAsNumber]?.at });
+  const leave = () => update({ cursor: undefined });
+  const summary = `${rate(totalOf(shown))} a second at ${timeOfDay(shown.at)}`;
+
+  const body = html`
+    <div class="chart">
+      <div class="scale" aria-hidden="true">${[top, top / 2, 0].map((value) => html`<span>${compact(value)}</span>`)}</div>
+      <div class="plot" @pointermove=${point} @pointerleave=${leave}>
+        <svg viewBox="0 0 1000 100" preserveAspectRatio="none" aria-hidden="true">
+          <path class="grid" d="M0,0 H1000 M0,50 H1000 M0,100 H1000" />
+          ${bands}
+          <path class="cursor" d=${state.cursor === undefined ? '' : `M${x(shown)},0 V100`} />
+        </svg>
+        <input type="range" aria-label="Moment" aria-valuetext=${summary} max=${points.length - 1}
+          .value=${String(points.indexOf(shown))} @input=${step} @blur=${leave}>
+      </div>
+      <div class="times" aria-hidden="true">
+        ${[from, from + span / 2, last.at].map((time) => html`<span>${timeOfDay(time)}</span>`)}
+      </div>
+    </div>
+    <ul class="legend">
+      ${layers.map((layer) => html`<li>${swatch(layer)}${nameOf(layer)} <b>${rate(shown.rates[layer] ?? 0)}</b></li>`)}
+    </ul>`;
+  return panel('traffic', 'Traffic', body, hint(summary));
+}
+
+/** To a figure that reads well on an axis, as does its half. */
+function roundUp(value: number): number {
+  const unit = 10 ** Math.floor(Math.log10(Math.max(1, value)));
+  return unit * ([1, 1.5, 2, 3, 4, 5, 6, 8].find((factor) => factor * unit >= value) ?? 10);
+}
