@@ -6,6 +6,7 @@ import { Sources } from './fields/sources.js';
 import { welcoming } from './fields/visitor.js';
 import type { Services } from './host.js';
 import { LagGuard } from './lag.js';
+import { layoutRoutes } from './layout.js';
 import { sparingly } from './log.js';
 import { Tally } from './meters.js';
 import { GATEWAY_LAYER } from './plugins.js';
@@ -22,8 +23,6 @@ const NO_ROUTE = '_none';
 
 const OWN_PATHS = '/.sluice/';
 const NOT_FOUND = refusal('not_found');
-
-const describeRoute = ({ name, layers }: Route) => ({ name, chain: layers.map(({ plugin }) => plugin) });
 
 /** Where the lanes hand requests in. Making one changes nothing; mistakes are reported in the config's file. */
 export class Dispatcher {
@@ -58,7 +57,7 @@ export class Dispatcher {
     this.routes = config.routes.map((route) => new Route(route, this.sources, services));
     for (const route of this.routes) route.createSteps(this, config);
     for (const route of this.routes) route.complete();
-    this.adminRoutes.push({ method: 'GET', path: '/v1/routes', handle: () => this.routes.map(describeRoute) });
+    this.adminRoutes.push(...layoutRoutes(this.routes, services.upstreams));
     this.router = new Router(this.routes, this.sources);
     this.unrouted = {
       phrasebook: new Phrasebook(config.replies),

@@ -18,6 +18,11 @@ const CIRCUIT_STATES = ['closed', 'half_open', 'open'] as const;
 
 const query = z.strictObject({ after: z.coerce.number().default(0) });
 
+interface Upstream {
+  name: string;
+  servers: { origin: string; healthy: boolean }[];
+}
+
 interface Sources {
   readonly ledger: LiveLedger;
   routes(): readonly AdminRoute[];
@@ -39,9 +44,10 @@ export function figuresRoute(gateway: Sources, history: History): AdminRoute {
       }
     }
 
-    const [sales, routes, rooms, switches, top, bans, config] = await Promise.all([
+    const [sales, routes, upstreams, rooms, switches, top, bans, config] = await Promise.all([
       Promise.all(gateway.ledger.sales.map(describeSale)),
       ask<Route[]>('/v1/routes'),
+      ask<Upstream[]>('/v1/upstreams'),
       ask<Figures['rooms']>('/v1/rooms'),
       ask<Figures['switches']>('/v1/switches'),
       ask<Figures['top']>('/v1/limits/top', { limit: String(MOST_KEYS) }),
@@ -51,6 +57,7 @@ export function figuresRoute(gateway: Sources, history: History): AdminRoute {
     return {
       ...{ version: VERSION, started_at: history.startedAt, now: Date.now(), traffic: history.pointsAfter(after) },
       ...measurements(history),
+      servers: (upstreams ?? []).flatMap((upstream) => describeServers(upstream, history)),
       ...{ routes: routes ?? [], sales, rooms, switches, top, bans, config, unanswered },
     };
   }
@@ -75,26 +82,21 @@ function measurements(history: History) {
     },
     connections: latest.total('sluice_connections'),
     workers_lagging: latest.total('sluice_workers_lagging'),
-    servers: describeServers(history),
   };
 }
 
-function describeServers({ latest, minuteAgo }: History): Server[] {
-  return latest.since(minuteAgo, 'sluice_upstream_duration_seconds').map((durations) => {
-    const { upstream = '', server = '' } = durations.labels;
-    const checks = latest.series('sluice_server_healthy').filter(({ labels }) => labels.upstream === upstream);
-    const circuits = latest.series('sluice_circuit_state').filter(({ labels }) => labels.server === server);
-    return {
-      upstream,
-      origin: server,
-      healthy: checks.find(({ labels }) => labels.server === server)?.value !== 0,
-      latency: latencyOf([durations]),
-      circuits: circuits.map(({ labels: { route = '' }, value }) => ({
-        route,
-        state: CIRCUIT_STATES[value] ?? 'open',
-      })),
-    };
-  });
+function describeServers({ name, servers }: Upstream, { latest, minuteAgo }: History): Server[] {
+  const durations = latest.since(minuteAgo, 'sluice_upstream_duration_seconds');
+  return servers.map(({ origin, healthy }) => ({
+    upstream: name,
+    origin,
+    healthy,
+    latency: latencyOf(durations.filter(({ labels }) => labels.upstream === name && labels.server === origin)),
+    circuits: latest
+      .series('sluice_circuit_state')
+      .filter(({ labels }) => labels.server === origin)
+      .map(({ labels: { route = '' }, value }) => ({ route, state: CIRCUIT_STATES[value] ?? 'open' })),
+  }));
 }
 
 /** From this worker's view, so that the last known figures stay up while the store is away. */

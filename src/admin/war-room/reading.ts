@@ -7,7 +7,6 @@ const METRICS = [
   'sluice_connections',
   'sluice_workers_lagging',
   'sluice_circuit_state',
-  'sluice_server_healthy',
   'sluice_upstream_duration_seconds',
   'sluice_store_duration_seconds',
   'sluice_event_loop_lag_seconds',

@@ -9,7 +9,7 @@ export function config({ config }: Figures): unknown {
   if (!config) return nothing;
   const { file, hash, loaded_at, last_reload: reload } = config;
   const body = html`
-    <p><code title=${file}>${file.split(/[\\/]/).at(-1)}</code> <small>${hash.slice(0, 12)}, serving since ${timeOfDay(loaded_at)}</small></p>
+    <p><code title=${file}>${file.split(/[\\/]/).at(-1)}</code> <small>${hash}, serving since ${timeOfDay(loaded_at)}</small></p>
     ${hint(reload ? `Last reload at ${timeOfDay(reload.at)} (${reload.trigger}).` : 'It has not been reloaded.')}
     ${reload && [lines('Errors', reload.errors), lines('Needs a restart', reload.needs_restart), lines('Changes', reload.changes)]}`;
   const result = reload && (reload.ok ? badge('reloaded', 'good') : badge('reload failed', 'bad'));

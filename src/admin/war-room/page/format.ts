@@ -20,7 +20,7 @@ export function percent(part: number, all: number): string {
 }
 
 export function duration(seconds: number): string {
-  if (seconds < 1) return `${rate(seconds * 1000)} ms`;
-  if (seconds < 120) return `${rate(seconds)} s`;
-  return seconds < 7200 ? `${count(seconds / 60)} min` : `${count(seconds / 3600)} h`;
+  if (seconds < 1) return `${rate(seconds * 1000)}\u00a0ms`;
+  if (seconds < 120) return `${rate(seconds)}\u00a0s`;
+  return seconds < 7200 ? `${count(seconds / 60)}\u00a0min` : `${count(seconds / 3600)}\u00a0h`;
 }

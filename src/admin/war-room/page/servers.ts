@@ -13,8 +13,9 @@ function row({ upstream, origin, healthy, latency, circuits }: Server): Template
   const speed = latency ? `median ${duration(latency.median)} · p99 ${duration(latency.p99)}` : 'no recent answers';
   return html`
     <li>
-      <span><code>${origin}</code><small>${upstream} · ${speed}</small></span>
+      <code>${origin}</code>
       ${healthy ? nothing : badge('unhealthy', 'bad')}
-      ${circuits.map(({ route, state }) => badge(`${route}: ${words(state)}`, TONES[state]))}
+      ${circuits.map(({ route, state }) => badge(`${route}: breaker ${words(state)}`, TONES[state]))}
+      <small>${upstream} · ${speed}</small>
     </li>`;
 }

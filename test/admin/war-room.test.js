@@ -1,0 +1,185 @@
+import { appendFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import t from 'tap';
+import { PHONE, startBrowser } from '../support/browser.js';
+import { startGateway, writeConfig } from '../support/gateway.js';
+import { startRedis } from '../support/redis.js';
+import { buy, saleConfig, units } from '../support/sale.js';
+import { startShop } from '../support/shop.js';
+import { until } from '../support/wait.js';
+
+const browser = await startBrowser(t);
+
+/** The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. */
+async function visit(t, { adminUrl }, options) {
+  const page = await browser.open(t, options);
+  page.urls = [];
+  page.on('request', (request) => page.urls.push(request.url()));
+  page.on('console', (message) => /Content Security|Trusted/.test(message.text()) && page.errors.push(message.text()));
+  await page.goto(adminUrl);
+  return Object.assign(page, {
+    panel: (name) => page.getByRole('region', { name }),
+    press: (name) => page.getByRole('button', { name, exact: true }).press('Enter'),
+    check: () => t.same([...page.errors, ...page.urls.filter((url) => !url.startsWith(`${adminUrl}/`))], []),
+  });
+}
+
+const textOf = async (locator) => (await locator.innerText()).replace(/\s+/g, ' ').trim();
+
+async function shows(t, locator, pattern) {
+  // If it never does, the assertion tells what is there.
+  await until(async () => pattern.test(await textOf(locator))).catch(() => {});
+  t.match(await textOf(locator), pattern);
+}
+
+const figuresOf = async (gateway, query = '') => (await gateway.admin(`/war-room/figures${query}`)).json;
+
+t.test('a page that opens in mid-sale shows what came before, in the order of the chains', async (t) => {
+  const shop = await startShop(t);
+  const config = saleConfig({ shop, sale: { stock: 3 }, on_success: 'hold' });
+  const limit = { 'rate-limit': { limits: { by: 'user', rate: '1/h' } } };
+  config.routes[0].chain.unshift('circuit-breaker', limit);
+  config.routes.unshift({
+    name: 'queue',
+    match: { path: '/queue' },
+    chain: [{ 'waiting-room': { sale: 'phone', rate: '7/s' } }],
+  });
+  const gateway = await startGateway(t, config);
+  for (const user of ['ann', 'bob', 'cy', 'dee', ...Array(16).fill('secret-cookie')]) await buy(gateway, user);
+  for (let count = 0; count < 5; count++) await gateway.send('/about');
+  const counted = ({ requests }) => requests.reduce((sum, { total }) => sum + total, 0);
+  await until(async () => counted(await figuresOf(gateway)) === 25);
+
+  const page = await visit(t, gateway, PHONE);
+  const funnel = page.panel('Funnel');
+  await shows(t, funnel, /25 requests .* the shop forwarded 32.0%/);
+  await funnel.getByLabel('Route').selectOption('buy');
+  await shows(
+    t,
+    funnel,
+    /circuit-breaker 0% rate-limit rate limited 75.0% stock-gate all held 10.0% the shop forwarded 15.0%$/,
+  );
+  await shows(t, page.panel('Traffic'), /rate-limit \S+ stock-gate \S+ the shop/);
+  await shows(
+    t,
+    page.panel('Sale: phone'),
+    /all held .* 0 of 3 left sold 0 held 3 in doubt 0 available 0 .* rate 7\/s/,
+  );
+  await shows(t, page.panel('Servers and breakers'), /buy: breaker closed shop · median \S+ m?s/);
+  t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
+
+  const keys = page.panel('Heaviest keys');
+  await shows(t, keys, /user #\w{8} 16 93.8%/);
+  t.notMatch(JSON.stringify(await figuresOf(gateway)), /secret-cookie/);
+  await keys.getByRole('button', { name: /^Ban/ }).click();
+  await page.press('Ban');
+  await shows(t, keys, /Bans user #\w{8} until/);
+  await keys.getByRole('button', { name: /^Lift/ }).click();
+  await shows(t, page.getByRole('status'), /Lifted/);
+  t.equal((await gateway.admin('/v1/bans')).json.total, 0);
+
+  const { traffic, started_at } = await figuresOf(gateway);
+  const seconds = (index) => (traffic[index].at - (traffic[index - 1]?.at ?? started_at)) / 1000;
+  const limited = traffic.reduce((sum, { rates }, index) => sum + (rates['rate-limit'] ?? 0) * seconds(index), 0);
+  t.equal(Math.round(limited), 15, 'the rates add up to the count');
+  t.same((await figuresOf(gateway, `?after=${traffic[0].at}`)).traffic[0], traffic[1]);
+  page.check();
+});
+
+t.test('with the keyboard alone, an operator pauses, switches and settles doubts', async (t) => {
+  const shop = await startShop(t);
+  const gateway = await startGateway(t, saleConfig({ shop, sale: { stock: 3 }, switches: { reviews: 'on' } }));
+  const [taken, lost] = [await buy(gateway, 'ann', { status: 500 }), await buy(gateway, 'bob', { status: 500 })];
+  const page = await visit(t, gateway);
+  await shows(t, page.getByRole('alert'), /phone has 2 units in doubt/);
+  const type = async (...keys) => {
+    for (const key of keys) await page.keyboard.press(key);
+  };
+
+  await type('Tab', 'Enter', 'Escape');
+  t.equal((await gateway.admin('/v1/sales/phone')).json.paused, false, 'Escape is no');
+  await type('Enter', 'Tab', 'Enter');
+  await shows(t, page.getByRole('alert'), /phone is paused/);
+  t.equal((await buy(gateway, 'cy')).reason, 'switched_off');
+  await type('Enter', 'Tab', 'Enter');
+  await shows(t, page.panel('Sale: phone'), /open Pause/);
+
+  await page.press(`Confirm ${taken.claim}`);
+  await page.press('Confirm');
+  await shows(t, page.getByRole('alert'), /1 unit in doubt/);
+  await page.press(`Release ${lost.claim}`);
+  await page.press('Release');
+  await shows(t, page.panel('Sale: phone'), /sold 1 held 0 in doubt 0 available 2/);
+  t.same(await units(gateway), [2, 0, 0, 1]);
+
+  await page.getByRole('switch', { name: 'reviews' }).press('Space');
+  await shows(t, page.panel('Switches'), /Overrides the file, which says on Reset off/);
+  await page.press('Reset reviews');
+  await shows(t, page.panel('Switches'), /reviews on$/);
+  page.check();
+});
+
+t.test('the token is asked for, and goes into no URL and no storage', async (t) => {
+  const gateway = await startGateway(t, { admin: { listen: '127.0.0.1:0', token: 'sesame' } });
+  t.equal((await gateway.admin('/war-room/figures')).status, 401);
+  for (const path of ['/war-room/../gather.js', '/war-room/lit-html/../package.json']) {
+    t.equal((await gateway.admin(path)).status, 401, path);
+  }
+  t.match((await gateway.admin('/')).headers['content-security-policy'], /default-src 'none'.*frame-ancestors 'none'/);
+
+  const page = await visit(t, gateway);
+  const offer = async (token) => {
+    await page.getByLabel('Admin token').fill(token);
+    await page.keyboard.press('Enter');
+  };
+  await offer('barley');
+  await shows(t, page.locator('form'), /not accepted/);
+  await offer('sesame');
+  await shows(t, page.panel('Sales'), /no sales/);
+  t.notMatch([...page.urls, await page.content()].join(), /sesame/);
+  t.same(await page.evaluate(() => [localStorage.length, sessionStorage.length, document.cookie]), [0, 0, '']);
+  page.check();
+});
+
+t.test('it follows reloads, and shows what others wrote as text', async (t) => {
+  const shop = await startShop(t);
+  const chain = [{ 'rate-limit': { limits: { by: 'param.id', rate: '1/h' } } }];
+  const config = { shop, routes: [{ name: 'item', match: { path: '/:id' }, chain }] };
+  const gateway = await startGateway(t, config);
+  for (let count = 0; count < 8; count++) await gateway.send(`/${encodeURIComponent('<img src=x>')}`);
+  const page = await visit(t, gateway);
+  await shows(t, page.panel('Heaviest keys'), /<img src=x>/);
+
+  appendFileSync(gateway.file, '"<img>": 1\n');
+  await gateway.admin('/v1/reload', { method: 'POST' });
+  await shows(t, page.panel('Config'), /reload failed .* Errors .*<img>/);
+  t.match(await textOf(page.getByRole('alert')), /old config is still serving/);
+  t.equal(await page.locator('main img').count(), 0);
+
+  const other = await startShop(t);
+  writeConfig(t, { ...config, shop: other, sales: { watch: { sku: '7', stock: 9 } } }, dirname(gateway.file));
+  await gateway.admin('/v1/reload', { method: 'POST' });
+  await shows(t, page.panel('Sale: watch'), /9 of 9 left/);
+  t.same(await page.panel('Servers and breakers').locator('code').allInnerTexts(), [other.url]);
+  page.check();
+});
+
+t.test('it keeps the last figures, and says so, when the store or the gateway goes', async (t) => {
+  const [shop, redis] = [await startShop(t), await startRedis(t)];
+  const gateway = await startGateway(t, saleConfig({ shop, redis: redis.url }));
+  await buy(gateway, 'ann', { status: 500 });
+  const page = await visit(t, gateway);
+  await shows(t, page.getByRole('banner'), /in doubt.* live$/);
+
+  await redis.kill();
+  await shows(t, page.panel('Sale: phone'), /1 of 2 left, when the store last answered .* cannot list/);
+  t.match(await textOf(page.getByRole('alert')), /The store does not answer/);
+  await page.press('Pause phone');
+  await page.press('Pause');
+  await shows(t, page.getByRole('status'), /The store did not answer/);
+
+  await gateway.stop();
+  await shows(t, page.getByRole('banner'), /The gateway does not answer. These figures are from .* stale$/);
+  t.match(await textOf(page.panel('Sale: phone')), /1 of 2 left/);
+  page.check();
+});
