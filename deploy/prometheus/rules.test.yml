@@ -1,0 +1,213 @@
+rule_files: [rules.yml]
+evaluation_interval: 5s
+
+tests:
+  - name: the ratios cover all gateways, and a route that filters nothing has 0
+    interval: 5s
+    input_series:
+      - {
+          series: 'sluice_requests_total{instance="a", route="buy", plugin="rate-limit", outcome="rate_limited"}',
+          values: 0+20x12,
+        }
+      - {
+          series: 'sluice_requests_total{instance="b", route="buy", plugin="rate-limit", outcome="rate_limited"}',
+          values: 0+10x12,
+        }
+      - {
+          series: 'sluice_requests_total{instance="a", route="buy", plugin="upstream", outcome="forwarded"}',
+          values: 0+10x12,
+        }
+      - {
+          series: 'sluice_requests_total{instance="a", route="rest", plugin="upstream", outcome="forwarded"}',
+          values: 0+40x12,
+        }
+      - { series: 'sluice_requests_total{instance="a", route="idle", plugin="cache", outcome="hit"}', values: 7x12 }
+    promql_expr_test:
+      - expr: sluice:requests_filtered:ratio_rate30s + 0
+        eval_time: 1m
+        exp_samples:
+          - { labels: "{}", value: 0.375 }
+      - expr: route:sluice_requests_filtered:ratio_rate30s + 0
+        eval_time: 1m
+        exp_samples:
+          - { labels: '{route="buy"}', value: 0.75 }
+          - { labels: '{route="rest"}', value: 0 }
+      - expr: plugin:sluice_requests_ended:ratio_rate30s + 0
+        eval_time: 1m
+        exp_samples:
+          - { labels: '{plugin="rate-limit"}', value: 0.375 }
+          - { labels: '{plugin="upstream"}', value: 0.625 }
+          - { labels: '{plugin="cache"}', value: 0 }
+
+  - name: a burst before a series' first scrape counts, and the past of a newly scraped gateway does not
+    interval: 5s
+    input_series:
+      - { series: 'up{instance="a"}', values: 1x24 }
+      - {
+          series: 'sluice_requests_total{instance="a", route="buy", plugin="stock-gate", outcome="sold_out"}',
+          values: _x10 3000x12,
+        }
+      - {
+          series: 'sluice_requests_total{instance="b", route="buy", plugin="stock-gate", outcome="sold_out"}',
+          values: _x10 999999x12,
+        }
+    promql_expr_test:
+      - expr: sum(route_plugin_outcome:sluice_requests:rate30s)
+        eval_time: 1m
+        exp_samples:
+          - { labels: "{}", value: 100 }
+      - expr: sum(route_plugin_outcome:sluice_requests:rate30s)
+        eval_time: 100s
+        exp_samples:
+          - { labels: "{}", value: 0 }
+
+  - name: one missed scrape is no outage
+    interval: 5s
+    input_series:
+      - { series: 'up{job="sluice", instance="a"}', values: 1 0 1 0x6 }
+      - { series: 'up{job="other", instance="b"}', values: 0x9 }
+    alert_rule_test:
+      - { alertname: SluiceDown, eval_time: 20s }
+      - alertname: SluiceDown
+        eval_time: 35s
+        exp_alerts:
+          - exp_labels: { severity: critical, job: sluice, instance: a }
+            exp_annotations:
+              summary: a does not answer scrapes.
+
+  - name: a frozen sale fires at once, and once for all gateways
+    interval: 5s
+    input_series:
+      - { series: 'sluice_sale_frozen{sale="phone", instance="a"}', values: 0 1 }
+      - { series: 'sluice_sale_frozen{sale="phone", instance="b"}', values: 0 1 }
+    alert_rule_test:
+      - { alertname: SluiceSaleFrozen, eval_time: 0s }
+      - alertname: SluiceSaleFrozen
+        eval_time: 5s
+        exp_alerts:
+          - exp_labels: { severity: critical, sale: phone }
+            exp_annotations:
+              summary: phone is frozen. The gateways' log names the command to run.
+
+  - name: a store that stays away
+    interval: 5s
+    input_series:
+      - { series: 'sluice_store_up{sale="phone", instance="a"}', values: 1 0x6 }
+    alert_rule_test:
+      - { alertname: SluiceStoreDown, eval_time: 10s }
+      - alertname: SluiceStoreDown
+        eval_time: 25s
+        exp_alerts:
+          - exp_labels: { severity: critical, sale: phone, instance: a }
+            exp_annotations:
+              summary: a cannot reach the store, and refuses orders for phone.
+
+  - name: doubts are not summed over gateways
+    interval: 5s
+    input_series:
+      - { series: 'sluice_stock_units{sale="phone", state="in_doubt", instance="a"}', values: 0 2x20 }
+      - { series: 'sluice_stock_units{sale="phone", state="in_doubt", instance="b"}', values: 0 2x20 }
+      - { series: 'sluice_stock_units{sale="watch", state="held"}', values: 5x20 }
+    alert_rule_test:
+      - { alertname: SluiceClaimsInDoubt, eval_time: 1m }
+      - alertname: SluiceClaimsInDoubt
+        eval_time: 70s
+        exp_alerts:
+          - exp_labels: { severity: warning, sale: phone }
+            exp_annotations:
+              summary: phone has 2 units in doubt. Confirm or release them in the war room.
+
+  - name: a breaker whose probes fail
+    interval: 5s
+    input_series:
+      - { series: 'sluice_circuit_state{route="buy", server="one"}', values: 0 2 1 2 1 2 }
+    alert_rule_test:
+      - { alertname: SluiceCircuitOpen, eval_time: 10s }
+      - alertname: SluiceCircuitOpen
+        eval_time: 25s
+        exp_alerts:
+          - exp_labels: { severity: warning, route: buy, server: one }
+            exp_annotations:
+              summary: The breaker of buy is open for one.
+
+  - name: a queue that does not move
+    interval: 5s
+    input_series:
+      - { series: 'sluice_queue_oldest_seconds{sale="phone"}', values: 0+5x30 }
+    alert_rule_test:
+      - { alertname: SluiceQueueBacklog, eval_time: 90s }
+      - alertname: SluiceQueueBacklog
+        eval_time: 100s
+        exp_alerts:
+          - exp_labels: { severity: warning, sale: phone }
+            exp_annotations:
+              summary: An order for phone has been queued for 1m 40s.
+
+  - name: a reader that stays behind
+    interval: 5s
+    input_series:
+      - { series: 'sluice_events_unread{sale="phone"}', values: 2000x70 }
+      - { series: 'sluice_events_unread{sale="watch"}', values: 900x70 }
+    alert_rule_test:
+      - { alertname: SluiceEventsBacklog, eval_time: 4m }
+      - alertname: SluiceEventsBacklog
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, sale: phone }
+            exp_annotations:
+              summary: A reader is 2000 events behind on phone.
+
+  - name: a file that stays broken
+    interval: 5s
+    input_series:
+      - { series: 'sluice_config_last_reload_successful{instance="a"}', values: 1 0 1 0x6 }
+    alert_rule_test:
+      - { alertname: SluiceReloadFailed, eval_time: 20s }
+      - alertname: SluiceReloadFailed
+        eval_time: 35s
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: a refused its new config, and still serves the old one.
+
+  - name: a gateway that missed an edit
+    interval: 5s
+    input_series:
+      - { series: 'sluice_config_info{instance="a", hash="x"}', values: 1x70 }
+      - { series: 'sluice_config_info{instance="b", hash="x"}', values: 1x70 }
+      - { series: 'sluice_config_info{instance="c", hash="y"}', values: 1x70 }
+    alert_rule_test:
+      - { alertname: SluiceConfigsDiffer, eval_time: 4m }
+      - alertname: SluiceConfigsDiffer
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The gateways run 2 different configs.
+
+  - name: refreshes that keep failing, unlike one that failed once
+    interval: 5s
+    input_series:
+      - { series: 'sluice_cache_refresh_failures_total{route="product"}', values: 0+1x40 }
+      - { series: 'sluice_cache_refresh_failures_total{route="home"}', values: 0 1x40 }
+    alert_rule_test:
+      - { alertname: SluiceCacheNotRefreshing, eval_time: 90s }
+      - alertname: SluiceCacheNotRefreshing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, route: product }
+            exp_annotations:
+              summary: The cache of product keeps failing to refresh its pages.
+
+  - name: a gateway that sheds on and off
+    interval: 5s
+    input_series:
+      - { series: 'sluice_workers_lagging{instance="a"}', values: 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 }
+    alert_rule_test:
+      - { alertname: SluiceOverloaded, eval_time: 30s }
+      - alertname: SluiceOverloaded
+        eval_time: 70s
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: a has more requests than it can serve, and sheds some.
