@@ -78,6 +78,7 @@ t.test('a page that opens in mid-sale shows what came before, in the order of th
   await shows(t, page.getByRole('status'), /Lifted/);
   t.equal((await gateway.admin('/v1/bans')).json.total, 0);
 
+  await until(async () => (await figuresOf(gateway)).traffic.length > 1);
   const { traffic, started_at } = await figuresOf(gateway);
   const seconds = (index) => (traffic[index].at - (traffic[index - 1]?.at ?? started_at)) / 1000;
   const limited = traffic.reduce((sum, { rates }, index) => sum + (rates['rate-limit'] ?? 0) * seconds(index), 0);

@@ -54,7 +54,7 @@ function stagesOf({ routes, requests }: Figures, only: string | undefined): Stag
 function row(stage: Stage, all: number): TemplateResult {
   const { layer, ended, outcomes } = stage;
   const detail = outcomes.map(
-    ([outcome, times]) => `${words(outcome)}${outcomes.length > 1 ? ` ${count(times)}` : ''}`,
+    ([outcome, times]) => `${words(outcome)}${outcomes.length > 1 ? `\u00a0${count(times)}` : ''}`,
   );
   return html`
     <tr class=${ended === 0 ? 'idle' : layer === SHOP ? 'shop' : ''}>
