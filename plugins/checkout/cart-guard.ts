@@ -63,7 +63,7 @@ export class CartGuard {
     const user = this.#user.read(request);
     // A request that was shed may cost the shop nothing, unless it is a holder's.
     if (request.shed && !(user && (await this.#holds(user)))) return undefined;
-    const lock = user === undefined ? undefined : await this.#locks.take(user, request);
+    const lock = user === undefined ? undefined : await this.#locks.take(request);
     if (lock === 'busy') return BUSY;
     if (user === undefined || typeof lock !== 'object') {
       const cart = await this.#reader.readForOrder(request);
@@ -95,7 +95,7 @@ export class CartGuard {
   #edit(request: Inbound): Promise<Verdict> | undefined {
     const user = this.#user.read(request);
     if (user === undefined) return undefined;
-    return this.#locks.take(user, request).then((lock) => {
+    return this.#locks.take(request).then((lock) => {
       if (lock === 'busy') return BUSY;
       // Without the store, no cart with a sale item can be ordered.
       if (lock === 'unavailable') return undefined;

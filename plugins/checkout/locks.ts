@@ -38,7 +38,10 @@ export interface CartLock {
 export class CartLocks {
   readonly #step: Step;
 
+  readonly #idsOf: ReturnType<Host['userIds']>;
+
   constructor(host: Host) {
+    this.#idsOf = host.userIds();
     const redis = host.fleet.redis();
     const script = redis?.script(LUA);
     this.#step =
@@ -54,8 +57,22 @@ export class CartLocks {
         : host.keep('carts', localStep);
   }
 
+  /** Locks every id that the request has, since the shop may go by another than we do. */
+  async take(request: Inbound): Promise<CartLock | 'busy' | 'unavailable'> {
+    const locks: CartLock[] = [];
+    const release: CartLock['release'] = async (...how) => {
+      await Promise.all(locks.map((lock) => lock.release(...how)));
+    };
+    for (const user of this.#idsOf(request).sort()) {
+      const lock = await this.#takeOne(user, request);
+      if (typeof lock === 'string') return release().then(() => lock);
+      locks.push(lock);
+    }
+    return { wasOrdered: (summary) => locks.some((lock) => lock.wasOrdered(summary)), release };
+  }
+
   /** Waits a little for the buyer's other requests. The lock lasts for two calls to the shop. */
-  async take(user: string, request: Inbound): Promise<CartLock | 'busy' | 'unavailable'> {
+  async #takeOne(user: string, request: Inbound): Promise<CartLock | 'busy' | 'unavailable'> {
     const [buyer, token] = [digest(user), randomUUID()];
     const time = 2 * Math.max(...request.servers.map(({ timeout }) => timeout)) + MARGIN;
     const step = (time: number, note?: string) => this.#step(buyer, token, time, note).catch(() => undefined);

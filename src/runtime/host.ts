@@ -16,7 +16,7 @@ import {
 import { compileConditions } from './conditions.js';
 import type { Dispatcher } from './dispatcher.js';
 import { runErrand } from './errand.js';
-import { compileFields, compilePlaces } from './fields/compile.js';
+import { compileFields, compilePlaces, userNames } from './fields/compile.js';
 import { compileNewUser } from './fields/session.js';
 import { RuleJudge } from './judge/judge.js';
 import { keyringFor } from './keyring.js';
@@ -72,6 +72,10 @@ export function createHost({ plugin, id, route, routeConfig, dispatcher, config,
     places: (names) => noted(names, compilePlaces(names, scope)),
     where: (conditions) => compileConditions(conditions, scope),
     judge: (rules) => new RuleJudge(rules, route.needs),
+    userIds() {
+      const fields = userNames(scope).map((name) => compileFields(name, scope));
+      return (request) => [...new Set(fields.flatMap((field) => field.read(request) ?? []))];
+    },
     newUser: () => compileNewUser(scope),
     routeNamed(name) {
       const other = dispatcher.routes.find((other) => other.name === name);

@@ -167,6 +167,8 @@ export interface Host {
   /** Compiles conditions like those of `match.where`. */
   where(conditions: Conditions): (request: Inbound) => boolean;
   judge(rules: Rules): Judge;
+  /** Compiles a reader of every id that a request has by `user:`, and not only the first. */
+  userIds(): (request: Inbound) => string[];
   /** Compiles a reader of the id that a shop's answer gives the buyer, if it gives one. */
   newUser(): (answer: ReadonlyHeaders) => string | undefined;
   routeNamed(name: string): OtherRoute;

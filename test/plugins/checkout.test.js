@@ -66,9 +66,12 @@ onBothLedgers(t, 'a repeated checkout sells nothing twice', async (t, ledger) =>
 });
 
 onBothLedgers(t, 'an edit and a checkout take turns, and cannot be one request', async (t, ledger) => {
-  const { shop, gateway, carts, orders, edit, order } = await cartShop(t, ledger);
+  const { shop, gateway, carts, orders, edit, order } = await cartShop(t, {
+    ...ledger,
+    user: ['header.x-token', 'cookie.sid'],
+  });
   await buy(gateway, 'a');
-  const editing = edit('a', 42, 50, { 'x-hang': 1 });
+  const editing = edit('a', 42, 50, { 'x-hang': 1, 'x-token': 'an id that the shop ignores' });
   await until(() => shop.hanging.length === 1);
   t.equal(await order('a'), 'rate_limited');
   const ordering = order('a');

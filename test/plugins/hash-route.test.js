@@ -1,7 +1,7 @@
 import t from 'tap';
 import { startGateway } from '../support/gateway.js';
 import { send } from '../support/http.js';
-import { hasNginx, startNginx } from '../support/nginx.js';
+import { startNginx } from '../support/nginx.js';
 import { freePort } from '../support/scratch.js';
 import { startShop } from '../support/shop.js';
 import { inParallel, manualClock, tally, until } from '../support/wait.js';
@@ -64,33 +64,29 @@ t.test("an unhealthy server's buyers move, and come back", async (t) => {
   t.same(await homes(gateway), before);
 });
 
-t.test(
-  'it chooses as nginx does, with weights and with a dead server',
-  { skip: !hasNginx && 'needs nginx' },
-  async (t) => {
-    const weighted = [...servers, `http://127.0.0.1:${await freePort()}`].map((url, at) => ({ url, weight: at + 1 }));
-    const lines = weighted.map(({ url, weight }) => `server ${new URL(url).host} weight=${weight};`).join(' ');
-    for (const [variables, options, spell] of [
-      ['$cookie_sid', { by: 'user' }, (index) => `buyer-${index}`],
-      [
-        '$cookie_sid$arg_q$http_x_tag',
-        { by: ['user', 'query.q', 'header.x-tag'], as_sent: true },
-        (index) => `s%3A${index}`,
-      ],
-    ]) {
-      const nginx = await startNginx(t, `hash ${variables} consistent; ${lines}`);
-      const gateway = await start(t, weighted, [{ 'hash-route': options }]);
-      const choices = (url) =>
-        inParallel(150, 10, async (index) => {
-          const headers = index % 2 ? { 'x-tag': `caf\u00e9${index}` } : {};
-          return (await send(url, `/?q=a+${index}`, { user: spell(index), headers })).text;
-        });
-      const expected = await choices(nginx);
-      t.same(new Set(expected), new Set(['0', '1', '2']));
-      t.same(await choices(gateway.url), expected, variables);
-    }
-  },
-);
+t.test('it chooses as nginx does, with weights and with a dead server', async (t) => {
+  const weighted = [...servers, `http://127.0.0.1:${await freePort()}`].map((url, at) => ({ url, weight: at + 1 }));
+  const lines = weighted.map(({ url, weight }) => `server ${new URL(url).host} weight=${weight};`).join(' ');
+  for (const [variables, options, spell] of [
+    ['$cookie_sid', { by: 'user' }, (index) => `buyer-${index}`],
+    [
+      '$cookie_sid$arg_q$http_x_tag',
+      { by: ['user', 'query.q', 'header.x-tag'], as_sent: true },
+      (index) => `s%3A${index}`,
+    ],
+  ]) {
+    const nginx = await startNginx(t, `hash ${variables} consistent; ${lines}`);
+    const gateway = await start(t, weighted, [{ 'hash-route': options }]);
+    const choices = (url) =>
+      inParallel(150, 10, async (index) => {
+        const headers = index % 2 ? { 'x-tag': `caf\u00e9${index}` } : {};
+        return (await send(url, `/?q=a+${index}`, { user: spell(index), headers })).text;
+      });
+    const expected = await choices(nginx);
+    t.same(new Set(expected), new Set(['0', '1', '2']));
+    t.same(await choices(gateway.url), expected, variables);
+  }
+});
 
 t.test('Sluice before Sluice keeps a limit by buyer exact, without Redis', async (t) => {
   const inner = {

@@ -1,14 +1,11 @@
-import { spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { program } from '../../scripts/programs.js';
 import { send } from './http.js';
 import { freePort, scratchFolder } from './scratch.js';
 import { until } from './wait.js';
-
-const env = { PATH: `${process.env.PATH}:/usr/sbin` };
-
-export const hasNginx = spawnSync('nginx', ['-v'], { env }).status === 0;
 
 /** A real nginx before one upstream, whose directives are given. Returns its URL. */
 export async function startNginx(t, upstream) {
@@ -24,7 +21,7 @@ export async function startNginx(t, upstream) {
       server { listen 127.0.0.1:${port}; location / { proxy_pass http://shop; } }
     }`,
   );
-  const child = spawn('nginx', ['-p', folder, '-e', 'stderr', '-c', file], { env, stdio: 'ignore' });
+  const child = spawn(program('nginx'), ['-p', folder, '-e', 'stderr', '-c', file], { stdio: 'ignore' });
   const exited = once(child, 'exit');
   t.teardown(() => child.kill('SIGKILL') && exited);
   const url = `http://127.0.0.1:${port}`;
