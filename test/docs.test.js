@@ -1,0 +1,156 @@
+import { existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import t from 'tap';
+import { parse, parseAllDocuments, stringify } from 'yaml';
+import { Worker } from '../dist/src/cli/boot/worker.js';
+import { readPlan } from '../dist/src/cli/rehearse/plan.js';
+import { Variables } from '../dist/src/config/variables.js';
+import { REASONS } from '../dist/src/sdk/index.js';
+import { ROOT } from './support/gateway.js';
+import { codesIn, filesIn, PAGES, read } from './support/manual.js';
+import { scratchFolder } from './support/scratch.js';
+
+const pageAt = (file) => PAGES.find((page) => page.file === file);
+const missing = (names, from) => [...new Set(names)].filter((name) => !from.includes(name));
+
+/** The files that the examples name. */
+function makeFolder(t) {
+  const folder = scratchFolder(t);
+  for (const name of ['sale-page', 'node_modules']) mkdirSync(join(folder, name));
+  symlinkSync(ROOT, join(folder, 'node_modules/sluice-gateway'));
+  const plugin = pageAt('docs/writing-a-plugin.md').all('code')[0].text;
+  writeFileSync(join(folder, 'in-flight.mjs'), plugin);
+  writeFileSync(join(folder, 'product-ids.txt'), '42\n');
+  return folder;
+}
+
+/** A value for each variable that has no default. */
+function environmentFor(text) {
+  const values = {
+    SHOP_URL: 'http://127.0.0.1:1',
+    REDIS_URL: 'redis://127.0.0.1:1',
+    SALE_STARTS_AT: '2027-01-01 02:00Z',
+  };
+  const names = [...text.matchAll(/\$\{(\w+)\}/g)].map(([, name]) => name);
+  return Object.fromEntries(
+    names.map((name) => [name, values[name] ?? 'whsec_c29tZSBzZWNyZXQgb2YgMzIgY2hhcmFjdGVycyE=']),
+  );
+}
+
+/** Adds, around a fragment as it is written, only the top-level keys that it lacks. A list is a chain. */
+function complete(fragment) {
+  const keys = parse(new Variables(fragment, {}).masked, { merge: true });
+  if (Array.isArray(keys)) {
+    const route = `routes:\n- name: all\n  match: { path: /products/:id }\n  chain:\n${fragment.replace(/^/gm, '  ')}`;
+    return complete(route);
+  }
+  if (keys.upstreams && keys.routes) return fragment;
+  const around = {
+    user: 'cookie.sid',
+    upstreams: { shop: { servers: ['http://127.0.0.1:1'] } },
+    routes: [{ name: 'all', match: { path: '/*' } }],
+  };
+  const lacking = Object.entries(around).filter(([key]) => !(key in keys));
+  return `${fragment}\n${stringify(Object.fromEntries(lacking))}`;
+}
+
+const folder = makeFolder(t);
+const registered = [];
+
+/** All that `sluice check` does. */
+async function load(text) {
+  const worker = await Worker.build({ file: join(folder, 'gateway.yaml'), text, environment: environmentFor(text) });
+  registered.push(...worker.samples().map(({ name }) => name));
+}
+
+t.test('every YAML example loads', async (t) => {
+  const examples = PAGES.flatMap(({ file, all }) => all('code').map((code) => ({ file, ...code }))).filter(({ lang }) =>
+    /^ya?ml/.test(lang),
+  );
+  t.ok(examples.length > 30);
+  for (const { file, lang, text } of examples) {
+    const name = `${file}: ${text.split('\n')[0]}`;
+    if (lang === 'yaml plan') {
+      writeFileSync(join(folder, 'plan.yaml'), text);
+      Object.assign(process.env, environmentFor(text));
+      t.doesNotThrow(() => readPlan(join(folder, 'plan.yaml')), name);
+    } else await t.resolves(load(complete(text)), name);
+  }
+  await t.rejects(load(complete('- cache: { tll: 10s }')), /unknown key "tll"/, 'and a wrong one would not');
+});
+
+t.test('the configs under deploy/ load, and the files that Compose mounts are there', async (t) => {
+  await t.resolves(load(read('deploy/compose/gateway.yaml')));
+  const manifests = parseAllDocuments(read('deploy/kubernetes.yaml')).map((document) => document.toJS());
+  await t.resolves(load(manifests.find(({ kind }) => kind === 'ConfigMap').data['gateway.yaml']));
+  const mounts = Object.values(parse(read('deploy/compose.yaml')).services).flatMap(({ volumes }) => volumes);
+  const files = mounts.filter((mount) => mount.startsWith('./')).map((mount) => mount.split(':')[0]);
+  t.ok(files.length > 0);
+  for (const file of files) t.ok(existsSync(join(ROOT, 'deploy', file)), file);
+});
+
+t.test('every link leads to a file, and to a heading that it has', async (t) => {
+  const links = PAGES.flatMap(({ file, all }) => all('link', 'image').map(({ href }) => ({ file, href })));
+  const local = links.filter(({ href }) => !/^[a-z]+:/.test(href));
+  const isBroken = ({ file, href }) => {
+    const [path, anchor] = href.split('#');
+    const target = path ? join(dirname(file), path) : file;
+    return !existsSync(join(ROOT, target)) || (anchor !== undefined && !pageAt(target)?.anchors.includes(anchor));
+  };
+  t.ok(local.length > 100);
+  t.same(local.filter(isBroken), []);
+});
+
+t.test('the README leads to every page', async (t) => {
+  const pages = filesIn('docs', /\.md$/);
+  const linked = pageAt('README.md').all('link');
+  t.same(
+    missing(
+      pages,
+      linked.map(({ href }) => href.split('#')[0]),
+    ),
+    [],
+  );
+});
+
+t.test('the reasons in the docs are those of the code', async (t) => {
+  const rowsOf = (page) => page.all('table').flatMap(({ header, rows }) => (header[0].text === 'Reason' ? rows : []));
+  const reference = rowsOf(pageAt('docs/configuration.md')).flatMap(([reasons, status]) =>
+    codesIn(reasons).map((reason) => [reason, Number(status.text)]),
+  );
+  const statuses = Object.entries(REASONS).map(([reason, [status]]) => [reason, status]);
+  t.strictSame(Object.fromEntries(reference), Object.fromEntries(statuses));
+  const anywhere = PAGES.flatMap(rowsOf).flatMap(([reasons]) => codesIn(reasons));
+  t.same(missing(anywhere, Object.keys(REASONS)), []);
+});
+
+t.test('the metrics in the docs are those of the code', async (t) => {
+  const cookies = ['sluice_visitor'];
+  const namesIn = (texts, pattern) =>
+    missing(
+      texts.flatMap((text) => text.match(pattern) ?? []),
+      cookies,
+    );
+  // Some are registered only when they are first used, and some have names that are put together.
+  const sources = [...filesIn('src', /\.ts$/), ...filesIn('plugins', /\.ts$/)].map(read);
+  const inCode = namesIn([...sources, ...registered.map((name) => `'${name}'`)], /(?<=')sluice_[a-z_]+(?=')/g);
+
+  // A name with colons is a recording rule's.
+  const NAME = /(?<![\w:])sluice_[a-z_]*[a-z](?![\w:])/g;
+  const cells = PAGES.flatMap(({ all }) => all('table')).flatMap(({ rows }) => rows.flat());
+  const listed = namesIn(cells.flatMap(codesIn), NAME);
+  const mentioned = namesIn(
+    PAGES.map(({ file }) => read(file)),
+    NAME,
+  );
+  t.ok(inCode.length > 20);
+  t.same(missing(inCode, listed), [], 'each is in a table');
+  t.same(
+    missing(
+      mentioned.map((name) => name.replace(/_(bucket|sum|count)$/, '')),
+      inCode,
+    ),
+    [],
+    'each one named exists',
+  );
+});
