@@ -10,6 +10,9 @@ import { until } from '../support/wait.js';
 
 const browser = await startBrowser(t);
 
+// They spend most of their time waiting for the next poll.
+t.jobs = 2;
+
 /** The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. */
 async function visit(t, { adminUrl }, options) {
   const page = await browser.open(t, options);

@@ -25,6 +25,8 @@ t.test('workers share the port, their limits and their metrics', async (t) => {
   });
   t.same(tally(results.map(({ status }) => status)), { 200: 5, 429: results.length - 5 });
   t.equal(await gateway.metric('sluice_requests_total'), results.length);
+  t.equal(await gateway.metric('sluice_upstream_duration_seconds_count'), 5);
+  await until(() => gateway.metric('sluice_event_loop_lag_seconds_count', { worker: 2 }));
   t.equal(await gateway.kill('SIGTERM'), 0);
   t.equal(await gateway.errors, '');
 });
