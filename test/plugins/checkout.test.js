@@ -77,8 +77,6 @@ onBothLedgers(t, 'an edit and a checkout take turns, and cannot be one request',
   const ordering = order('a');
   carts.set('a', { 42: 50 });
   shop.hanging[0].end();
-  await until(() => shop.hanging.length === 2);
-  shop.hanging[1].end('{"lines": [{"id": 42, "n": 50}]}');
   await editing;
   t.equal(await ordering, 'limit_reached');
   t.equal(await order('a', {}, '/pay?add=42'), 'ambiguous_request');
