@@ -1,7 +1,7 @@
 // What a shop that collapses past its capacity gets done at ten times that capacity, alone and behind random-fail.
 import { cpus } from 'node:os';
 import { inScope } from '../test/support/script.js';
-import { arrive, perSecond } from './arrivals.js';
+import { arrive, perSecond } from './impatient-crowd.js';
 import { node, sluice } from './servers.js';
 
 const CAPACITY = 200;
@@ -25,11 +25,10 @@ const SETUPS = {
 };
 
 console.log(`${cpus()[0].model}, Node ${process.version}`);
-let peak = 0;
-for (const load of [0.9, 1, 1.1]) peak = Math.max(peak, perSecond(await run(CAPACITY * load, 5), 'ok'));
-console.log(`The shop's peak is ${peak} answers a second.`);
+const alone = perSecond(await run(CAPACITY * 0.9, 5), 'ok');
+console.log(`The shop's peak is ${CAPACITY} answers a second by design. Alone, at 90% of that, it gave ${alone}.`);
 
-const share = (log) => `${Math.round((100 * perSecond(log, 'ok')) / peak)}%`;
+const share = (log) => `${Math.round((100 * perSecond(log, 'ok')) / CAPACITY)}%`;
 const rows = {};
 for (const [name, options] of Object.entries(SETUPS)) {
   const log = await run(CAPACITY * 10, SECONDS, options);

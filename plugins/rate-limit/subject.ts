@@ -42,7 +42,7 @@ export class Subject {
 
   describe(key: string, { userFields, ledger }: Pick<Host, 'userFields' | 'ledger'>): Description {
     const { by } = this;
-    const userInPath = userFields.some((field) => /^(?:path|param)/.test(field));
+    const userInPath = userFields.some((field) => /\b(?:path|param)\b/.test(field));
     const isPublic = (field: string) => PUBLIC_FIELD.test(field) && !(userInPath && field.startsWith('pa'));
     const shown = by.length === 1 && (by.every(isPublic) || ledger.sales.some(({ skus }) => skus.includes(key)));
     // Copied, because a slice would keep a request's whole head in memory.

@@ -1,6 +1,7 @@
 import { foldSku } from './ledger.js';
 import type { Host } from './plugin.js';
 import type { Inbound } from './request.js';
+import { longFormOf } from './values.js';
 
 /** A shop may well take `/ORDERS` for `/orders`, and ` AB1` for `ab1`. Cookies and headers carry exact tokens. */
 const LOOSE = /^(?:path$|param\.|query\.|body\.)/;
@@ -14,7 +15,7 @@ export interface Key {
 }
 
 export function compileKey(host: Pick<Host, 'field'>, names: readonly string[]): Key {
-  const parts = names.map((name) => ({ field: host.field(name), loose: LOOSE.test(name) }));
+  const parts = names.map((name) => ({ field: host.field(name), loose: LOOSE.test(longFormOf(name).field) }));
   const part = (index: number, value: string) => {
     const text = parts[index]?.loose ? foldSku(value) : value;
     // With its length in front, no value can pass for two.
