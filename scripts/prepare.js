@@ -1,6 +1,6 @@
 // Installs and builds whatever is missing or out of date, so that a fresh clone needs only Node.
 import { spawnSync } from 'node:child_process';
-import { readdirSync, statSync } from 'node:fs';
+import { readdirSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -10,6 +10,7 @@ function refresh(product, sources, command) {
   if (sources.every((source) => changedAt(source) <= changedAt(product))) return;
   console.error(`> ${command}`);
   if (spawnSync(command, { shell: true, stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
+  utimesSync(product, new Date(), new Date());
 }
 
 // npm runs `prepare` when it has installed, and before it packs. An install from git is built that way.
@@ -17,3 +18,8 @@ if (process.env.npm_lifecycle_event !== 'prepare') {
   refresh('node_modules/.package-lock.json', ['package-lock.json'], 'npm ci --include=dev --no-audit --no-fund');
 }
 refresh('dist/.built', ['tsconfig.json', ...tree('src'), ...tree('plugins')], 'npm run --silent build');
+// tap would rebuild itself for .taprc's plugins, but would still load the ones it came with into that run's every test.
+if (process.env.npm_lifecycle_event === 'pretest') {
+  const built = 'node_modules/@tapjs/test/test-built/dist/esm/index.js';
+  refresh(built, ['.taprc', 'node_modules/.package-lock.json'], 'npx tap build');
+}

@@ -92,10 +92,8 @@ t.test('the JSON Schema has every key, takes the examples, and finds mistakes', 
   const isValid = new Ajv({ strict: false }).compile(schema);
   t.same(Object.keys(schema.properties).sort(), TOP_KEYS.toSorted());
   t.same(Object.keys(schema.properties.routes.anyOf[0].items.properties).sort(), ROUTE_KEYS.toSorted());
-  const examples = readdirSync(join(ROOT, 'examples'), { recursive: true }).filter(
-    (name) => name.endsWith('gateway.yaml') && !name.includes('node_modules'),
-  );
-  for (const file of ['gateway.yaml', ...examples.map((name) => join('examples', name))]) {
+  const recipes = readdirSync(join(ROOT, 'examples/shops')).map((shop) => `examples/shops/${shop}/gateway.yaml`);
+  for (const file of ['gateway.yaml', 'examples/demo/room.yaml', 'deploy/compose/gateway.yaml', ...recipes]) {
     t.ok(isValid(parse(readFileSync(join(ROOT, file), 'utf8'), { merge: true })), file, { errors: isValid.errors });
   }
   for (const gate of [{ on_success: 'keep' }, { on_sucess: 'hold' }, { queue: { rate: '1/s', concurrency: 'many' } }])

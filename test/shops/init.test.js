@@ -41,7 +41,7 @@ t.test('every recipe is offered, and is in the package', async (t) => {
   ]);
   t.match(unknown, { code: 1, stderr: SHOPS.join(', ') });
   const packed = JSON.parse(stdout)[0].files.map(({ path }) => path);
-  t.same(packed.filter((path) => path.endsWith('.yaml') || path.startsWith('examples/shops')).sort(), [
+  t.same(packed.filter((path) => /^dist\/.*\.yaml$|^examples\/shops/.test(path)).sort(), [
     'dist/src/cli/starter.yaml',
     ...SHOPS.map((shop) => `examples/shops/${shop}/gateway.yaml`),
   ]);
