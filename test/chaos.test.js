@@ -1,12 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import t from 'tap';
-import { plainEnvironment, ROOT } from './support/gateway.js';
+import { ROOT } from './support/gateway.js';
 
 t.test('a short seeded round of faults breaks no promise', async (t) => {
   const faults = ['kill-gateway', 'drop-replies', 'flush-and-kill-gateway', 'sentinel-failover'];
   const args = ['chaos/run.js', '--seed', '1', '--jobs', '1', '--fault', ...faults];
-  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: ROOT, env: plainEnvironment() });
+  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: ROOT });
   t.match(stdout, /Every promise held/);
   t.match(stdout, /│ 1 +│ 1 +│/, 'some rounds queue their orders');
   for (const fault of faults) t.match(stdout, new RegExp(`${fault} +│ 1 +│ [01] +│ 0 +│ 0 +│ 0 +│ 0 `));

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { createServer } from 'node:net';
 import t from 'tap';
-import { plainEnvironment, SLUICE } from './support/gateway.js';
+import { environment, SLUICE } from './support/gateway.js';
 import { send } from './support/http.js';
 import { scratchFolder } from './support/scratch.js';
 import { until } from './support/wait.js';
@@ -15,7 +15,7 @@ function startDemo(t, args, env) {
   const folder = scratchFolder(t);
   const addresses = { SLUICE_LISTEN: '127.0.0.1:0', SLUICE_ADMIN_LISTEN: '127.0.0.1:0' };
   const child = spawn(process.execPath, [SLUICE, 'demo', ...args], {
-    env: plainEnvironment({ ...addresses, TMPDIR: folder, ...env }),
+    env: environment({ ...addresses, TMPDIR: folder, ...env }),
   });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) {

@@ -7,7 +7,7 @@ import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { SignJWT } from 'jose';
 import t from 'tap';
-import { plainEnvironment, ROOT } from './support/gateway.js';
+import { environment, ROOT } from './support/gateway.js';
 import { send } from './support/http.js';
 import { scratchFolder } from './support/scratch.js';
 import { startShop } from './support/shop.js';
@@ -21,13 +21,13 @@ t.jobs = 2;
 t.setTimeout(TIME);
 
 async function run(cwd, command, ...args) {
-  const options = { cwd, env: plainEnvironment(QUICK_NPM), timeout: TIME };
+  const options = { cwd, env: environment(QUICK_NPM), timeout: TIME };
   return (await promisify(execFile)(command, args, options)).stdout;
 }
 
 /** The installed command, until the test ends. Resolves to the groups of `ready`, once it has printed that. */
 async function serve(t, folder, args, ready, env) {
-  const options = { cwd: folder, env: plainEnvironment({ ...FREE_PORTS, ...env }) };
+  const options = { cwd: folder, env: environment({ ...FREE_PORTS, ...env }) };
   const child = spawn(join(folder, 'node_modules/.bin/sluice'), args, options);
   const closed = once(child, 'close');
   t.teardown(() => child.kill('SIGINT') && closed);

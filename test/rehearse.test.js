@@ -8,7 +8,7 @@ import t from 'tap';
 import { stringify } from 'yaml';
 import { options, optionsFrom } from '../dist/src/cli/rehearse/flags.js';
 import { findSale, rehearse as run } from '../dist/src/cli/rehearse/rehearsal.js';
-import { plainEnvironment, SLUICE, startGateway } from './support/gateway.js';
+import { environment, SLUICE, startGateway } from './support/gateway.js';
 import { saleConfig, units } from './support/sale.js';
 import { scratchFolder } from './support/scratch.js';
 import { startShop } from './support/shop.js';
@@ -29,7 +29,7 @@ async function startSale(t, { answer, edit, ...config } = {}) {
 
 function launch({ url, adminUrl }, args, { env, input = '' } = {}) {
   const command = [SLUICE, 'rehearse', url, '--admin', adminUrl, ...args];
-  const child = spawn(process.execPath, command, { env: plainEnvironment(env), timeout: 60_000 });
+  const child = spawn(process.execPath, command, { env: environment(env), timeout: 60_000 });
   child.stdin.on('error', () => {}).end(input);
   const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   return Object.assign(

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import t from 'tap';
-import { plainEnvironment, ROOT, sluice, startGateway } from '../support/gateway.js';
+import { ROOT, sluice, startGateway } from '../support/gateway.js';
 import { buy } from '../support/sale.js';
 import { scratchFolder } from '../support/scratch.js';
 import { startShop } from '../support/shop.js';
@@ -37,7 +37,7 @@ t.test('every recipe is offered, and is in the package', async (t) => {
   const pack = ['pack', '--dry-run', '--json', '--ignore-scripts'];
   const [unknown, { stdout }] = await Promise.all([
     sluice(['init', '--shop', 'magento'], { cwd: scratchFolder(t) }),
-    promisify(execFile)('npm', pack, { cwd: ROOT, env: plainEnvironment() }),
+    promisify(execFile)('npm', pack, { cwd: ROOT }),
   ]);
   t.match(unknown, { code: 1, stderr: SHOPS.join(', ') });
   const packed = JSON.parse(stdout)[0].files.map(({ path }) => path);

@@ -66,14 +66,13 @@ export async function startGateway(t, config, { clock, env } = {}) {
   return { ...handle({ url, adminUrl, file, logs }), stop };
 }
 
-// tap's loaders and hooks are no part of the product.
-export const plainEnvironment = (env) => ({ ...process.env, NODE_OPTIONS: '', ...env });
+export const environment = (env) => ({ ...process.env, ...env });
 
 /** `sluice start`, as a process. `wrapper` is a command that runs it. */
 export async function spawnGateway(t, config, { env, wrapper = [] } = {}) {
   const file = fileOf(t, config);
   const [command, ...args] = [...wrapper, process.execPath, SLUICE, 'start', '-c', file];
-  const child = spawn(command, args, { env: plainEnvironment(env) });
+  const child = spawn(command, args, { env: environment(env) });
   const exited = once(child, 'close').then(([code, signal]) => code ?? signal);
   const kill = (signal = 'SIGKILL') => {
     child.kill(signal);
@@ -90,7 +89,7 @@ export async function spawnGateway(t, config, { env, wrapper = [] } = {}) {
 
 /** Runs a command of `sluice` to its end. */
 export async function sluice(args, { env, cwd } = {}) {
-  const child = spawn(process.execPath, [SLUICE, ...args], { env: plainEnvironment(env), cwd, timeout: 60_000 });
+  const child = spawn(process.execPath, [SLUICE, ...args], { env: environment(env), cwd, timeout: 60_000 });
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   return { code, stdout, stderr };
 }
