@@ -135,10 +135,7 @@ export class FastLane implements Client, Batched {
     this.flush();
     this.#socket.pause();
     this.#stopReading();
-    this.#socket
-      .off('drain', this.#onDrain)
-
-      .off('close', this.#onClose);
+    this.#socket.off('drain', this.#onDrain).off('close', this.#onClose);
     this.#socket.unshift(this.#recogniser.unread, 'latin1');
     this.#connection.enter('receiving');
     this.#generalLane.adopt(this.#connection);

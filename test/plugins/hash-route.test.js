@@ -45,7 +45,8 @@ for (const chain of [
       t.same(new Set(during), new Set(['0', '2']));
       down.clear();
       clock.advance(5000);
-      await homes(gateway);
+      // A probe that the ring sends to another server tells nothing, so it may take many.
+      await until(async () => (await homes(gateway)).includes('1'));
       t.same(await homes(gateway), before);
     },
   );
