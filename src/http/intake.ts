@@ -4,6 +4,14 @@ import { getSystemErrorName } from 'node:util';
 /** Every read of this thread lands here, and is copied out before the next. */
 const READ_BUFFER = Buffer.allocUnsafeSlow(64 * 1024);
 
+/** A socket's `onread` that keeps it a stream, but spares it the 64 KB that Node would allocate for each read. */
+export const FRUGAL_READS = {
+  buffer: READ_BUFFER,
+  callback(this: Socket, length: number): boolean {
+    return this.push(Buffer.from(READ_BUFFER.subarray(0, length)));
+  },
+};
+
 /** Takes one read, with one character for each byte. */
 export type Reader = (text: string) => void;
 
@@ -16,7 +24,7 @@ export class DirectSocket extends Socket {
 
   constructor(handle: object) {
     function callback(this: DirectSocket, length: number): boolean {
-      if (!this.reader) return this.push(Buffer.from(READ_BUFFER.subarray(0, length)));
+      if (!this.reader) return FRUGAL_READS.callback.call(this, length);
       this.reader(READ_BUFFER.toString('latin1', 0, length));
       return true;
     }

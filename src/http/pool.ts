@@ -2,6 +2,7 @@ import { buildConnector, Client } from 'undici';
 import type { UpstreamConfig } from '../config/config.js';
 import { sparingly } from '../runtime/log.js';
 import { type Histogram, Line, type Log, type Metrics, type Place, type Server } from '../sdk/index.js';
+import { FRUGAL_READS } from './intake.js';
 
 const LARGEST_RESPONSE_HEAD = 64 * 1024;
 
@@ -57,7 +58,8 @@ export class Pool implements Server {
     const { servername, ...tls } = config.tls ?? {};
     // Where there is another server, some of the time is saved for it.
     const byDefault = config.servers.length > 1 ? Math.min(CONNECT_TIME, config.timeout / 2) : config.timeout;
-    const connect = buildConnector({ ...tls, timeout: config.connect_timeout ?? Math.ceil(byDefault), allowH2: false });
+    const timeout = config.connect_timeout ?? Math.ceil(byDefault);
+    const connect = buildConnector({ ...tls, timeout, allowH2: false, onread: FRUGAL_READS });
     // The certificate must be the configured server's. Left alone, undici checks it against the client's Host header.
     this.#connect = (options, callback) => connect({ ...options, servername }, callback);
   }

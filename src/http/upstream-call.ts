@@ -14,7 +14,10 @@ const BODY_BROKE_OFF: Failure = { refusal: refusal('bad_request'), fault: 'clien
 const CANCELLED = new Error('the call was cancelled');
 const WOULD_RESEND = new Error('the connection was lost after the request was written');
 
-/** One request to one server. It is written at most once. */
+/**
+ * One request to one server. It is written at most once.
+ * It has undici's raw callbacks, since the ones with a controller first parse every answer's headers into an object.
+ */
 export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler {
   sent = false;
   readonly #pool: Pool;
@@ -25,7 +28,9 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
   #receiver: Receiver | undefined;
   #place: Place<Borrower> | undefined;
   #client: Client | undefined;
-  #controller: Dispatcher.DispatchController | undefined;
+  #abort: ((reason: Error) => void) | undefined;
+  #resume: (() => void) | undefined;
+  #paused = false;
   #upload: PassThrough | undefined;
   #answered = false;
 
@@ -40,13 +45,15 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
   }
 
   resume(): void {
-    if (this.#receiver) this.#controller?.resume();
+    if (!this.#receiver || !this.#paused) return;
+    this.#paused = false;
+    this.#resume?.();
   }
 
   cancel(): void {
     this.#end();
     if (this.#place) this.#pool.leave(this.#place);
-    if (this.#client) this.#controller?.abort(CANCELLED);
+    if (this.#client) this.#abort?.(CANCELLED);
   }
 
   use(client: Client): void {
@@ -61,6 +68,8 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
       upgrade: this.#receiver?.onUpgrade && 'websocket',
       // Keeps the connection after a HEAD.
       reset: false,
+      // Only pipelining has a use for it.
+      blocking: false,
       // A value that never changes, or undici would reconnect for each Host. The pool chooses the real one.
       servername: 'upstream',
     };
@@ -74,10 +83,10 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
     else this.#fail(TIMED_OUT, 'no answer in time');
   }
 
-  onRequestStart(controller: Dispatcher.DispatchController): void {
-    this.#controller = controller;
-    if (!this.#receiver) controller.abort(CANCELLED);
-    else if (this.sent) controller.abort(WOULD_RESEND);
+  onConnect(abort: (reason: Error) => void): void {
+    this.#abort = abort;
+    if (!this.#receiver) abort(CANCELLED);
+    else if (this.sent) abort(WOULD_RESEND);
     else {
       this.sent = true;
       // Not before there is a connection: until then, the body must stay whole for the next server.
@@ -85,43 +94,41 @@ export class UpstreamCall implements Call, Borrower, Dispatcher.DispatchHandler 
     }
   }
 
-  onResponseStart(controller: Dispatcher.DispatchController, status: number): void {
-    if (status < 200) return;
+  onHeaders(status: number, raw: Buffer[], resume: () => void): boolean {
+    if (status < 200) return true;
+    this.#resume = resume;
     this.#measure();
     this.#answered = true;
     clearTimeout(this.#timer);
-    const { headers, length } = relayedHeaders(controller.rawHeaders as Buffer[]);
+    const { headers, length } = relayedHeaders(raw);
     this.#receiver?.onHead(status, headers, length);
     // Such an answer is complete, even if undici goes on to miss the body that its Content-Length speaks of.
     if (isBodiless(this.#request.method, status)) {
       this.#end()?.onComplete();
       if (status === 204 && length) this.cancel();
     }
+    return true;
   }
 
-  onRequestUpgrade(
-    controller: Dispatcher.DispatchController,
-    _status: number,
-    _headers: unknown,
-    socket: Duplex,
-  ): void {
+  onUpgrade(_status: number, raw: Buffer[] | string[] | null, socket: Duplex): void {
     this.#giveBack();
     const onUpgrade = this.#end()?.onUpgrade;
     socket.on('error', () => {});
-    if (onUpgrade) onUpgrade(relayedHeaders(controller.rawHeaders as Buffer[]).headers, socket);
+    if (onUpgrade) onUpgrade(relayedHeaders(raw as Buffer[]).headers, socket);
     else socket.destroy();
   }
 
-  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
-    if (this.#receiver?.onData(chunk) === false) controller.pause();
+  onData(chunk: Buffer): boolean {
+    this.#paused = this.#receiver?.onData(chunk) === false;
+    return !this.#paused;
   }
 
-  onResponseEnd(): void {
+  onComplete(): void {
     this.#giveBack();
     this.#end()?.onComplete();
   }
 
-  onResponseError(_controller: unknown, error: NodeJS.ErrnoException): void {
+  onError(error: NodeJS.ErrnoException): void {
     this.#giveBack();
     const late = error.code === 'UND_ERR_BODY_TIMEOUT' || error.code === 'UND_ERR_CONNECT_TIMEOUT';
     // undici reports a request that it cannot write before dispatch() returns.
