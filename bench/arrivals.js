@@ -14,6 +14,9 @@ const BROWSER = [
   'Referer: https://shop.example/products/42',
 ].join('\r\n');
 
+/** Milliseconds in which the code is cold and the stock goes. */
+const RUSH = 10_000;
+
 /** The text of one buyer's request. With `json`, it is a POST. */
 export function requestOf(buyer, path, json) {
   const body = json ? JSON.stringify(json) : '';
@@ -22,9 +25,9 @@ export function requestOf(buyer, path, json) {
   return `${json ? 'POST' : 'GET'} ${path} HTTP/1.1\r\n${BROWSER}\r\n${from}\r\n${framing}\r\n${body}`;
 }
 
-/** Sends `requestAt(index)` for each index below `total`. Every answer must have a Content-Length. */
+/** Sends `requestAt(index)` for each index below `total`. Every answer must have a Content-Length. Times are in µs. */
 export async function arrive(port, { total, rate, connections = 512 }, requestAt) {
-  const latency = createHistogram();
+  const [latency, afterRush] = [createHistogram(), createHistogram()];
   const statuses = {};
   const idle = [];
   let [sent, answered, failure] = [0, 0];
@@ -50,7 +53,9 @@ export async function arrive(port, { total, rate, connections = 512 }, requestAt
       }
       line.missing -= length;
       if (line.missing > 0) return;
-      latency.record(Math.ceil(1000 * (performance.now() - line.dueAt)) || 1);
+      const micros = Math.ceil(1000 * (performance.now() - line.dueAt)) || 1;
+      latency.record(micros);
+      if (line.dueAt > began + RUSH) afterRush.record(micros);
       answered++;
       idle.push(line);
     }
@@ -69,7 +74,7 @@ export async function arrive(port, { total, rate, connections = 512 }, requestAt
   await until(() => answered === total || failure);
   if (failure) throw failure;
   for (const { socket } of lines) socket.destroy();
-  return { statuses, percentile: (share) => latency.percentile(share) / 1000 };
+  return { statuses, latency, afterRush };
 }
 
 /** One metric's series on a gateway, as `[labels, value]`. */

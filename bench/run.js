@@ -8,8 +8,8 @@ import { measure, median, warmUp } from './wrk.js';
 
 const options = new Command('npm run bench --')
   .addOption(new Option('--only <scenarios...>', 'which to run').choices(Object.keys(SCENARIOS)))
-  .option('--runs <count>', 'interleaved runs of each contender', whole, 5)
-  .option('--seconds <count>', 'the length of a run', whole, 3)
+  .option('--runs <count>', 'interleaved runs of each contender', whole, 7)
+  .option('--seconds <count>', 'the length of a run', whole, 2)
   .parse()
   .opts();
 

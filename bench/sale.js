@@ -18,6 +18,8 @@ const BUYERS = 100_000;
 const ROUTES = 5;
 const PAGE = 'A phone. '.repeat(120);
 
+const milliseconds = (micros) => Number((micros / 1000).toFixed(1));
+
 function configOf(shop, redis, scale) {
   const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
   const chain = FULL_CHAIN.map((step) => (step['random-fail'] ? { 'random-fail': { ratio: 0.2 } } : step));
@@ -44,11 +46,15 @@ async function sell(scope, scale) {
   const gateway = await sluice(scope, configOf(shop, redis, scale));
   const before = cpuTime(gateway.pids);
   // Half of the requests are for the page, and half are orders.
-  const { percentile } = await arrive(gateway.port, { total: options.requests, rate: options.rate }, (index) => {
-    const buyer = (index * 7919 + (index >> 1)) % (BUYERS * scale);
-    const sku = (index >> 1) % scale;
-    return index % 2 ? requestOf(buyer, '/orders', { sku, quantity: 1 }) : requestOf(buyer, `/products/${sku}`);
-  });
+  const { latency, afterRush } = await arrive(
+    gateway.port,
+    { total: options.requests, rate: options.rate },
+    (index) => {
+      const buyer = (index * 7919 + (index >> 1)) % (BUYERS * scale);
+      const sku = (index >> 1) % scale;
+      return index % 2 ? requestOf(buyer, '/orders', { sku, quantity: 1 }) : requestOf(buyer, `/products/${sku}`);
+    },
+  );
   const cpu = (cpuTime(gateway.pids) - before) / options.requests;
   const calls = await scrape(gateway, 'sluice_store_calls_total');
   const sum = (series) => series.reduce((total, [, value]) => total + value, 0);
@@ -59,8 +65,9 @@ async function sell(scope, scale) {
     'pages at the shop': shop.seen.filter(({ method }) => method === 'GET').length,
     'claims sent to Redis': sum(calls.filter(([{ op }]) => op === 'claim')),
     'other calls to Redis': sum(calls.filter(([{ op }]) => op !== 'claim')),
-    'p50 ms': Number(percentile(50).toFixed(1)),
-    'p99 ms': Number(percentile(99).toFixed(1)),
+    'p50 ms': milliseconds(latency.percentile(50)),
+    'p99 ms': milliseconds(latency.percentile(99)),
+    'p99 ms after 10 s': milliseconds(afterRush.percentile(99)),
     'CPU µs': Number(cpu.toFixed(1)),
     'peak MB': Math.round(memoryOf(gateway.pids[0]).peak),
   };
