@@ -1,6 +1,6 @@
 import t from 'tap';
+import { startEditable } from '../support/editable.js';
 import { startGateway } from '../support/gateway.js';
-import { startRecreatable } from '../support/recreate.js';
 import { freePort } from '../support/scratch.js';
 import { startShop } from '../support/shop.js';
 import { manualClock, until } from '../support/wait.js';
@@ -156,8 +156,8 @@ t.test('enforce: false counts what it would refuse', async (t) => {
 });
 
 t.test('a new step finds the circuit open', async (t) => {
-  const gateway = await startRecreatable(t, 'circuit-breaker', { min_requests: 1 }, { clock: manualClock() });
+  const gateway = await startEditable(t, 'circuit-breaker', { min_requests: 1 }, { clock: manualClock() });
   await gateway.send('/', { headers: { 'x-status': 503 } });
-  await gateway.recreate({ min_requests: 50 });
+  await gateway.edit({ min_requests: 50 });
   t.equal((await gateway.send('/')).result, 'circuit_open');
 });

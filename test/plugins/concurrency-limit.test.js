@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { Seats } from '../../dist/plugins/concurrency-limit/seats.js';
+import { startEditable } from '../support/editable.js';
 import { spawnGateway, startGateway } from '../support/gateway.js';
-import { startRecreatable } from '../support/recreate.js';
 import { startShop } from '../support/shop.js';
 import { inParallel, tally, until } from '../support/wait.js';
 
@@ -81,10 +81,10 @@ t.test('workers and named routes share one limit and one queue', async (t) => {
 });
 
 t.test("a new step counts the old one's requests, and its waiters get their seats", async (t) => {
-  const gateway = await startRecreatable(t, 'concurrency-limit', { max: 9 });
+  const gateway = await startEditable(t, 'concurrency-limit', { max: 9 });
   const held = hang(gateway);
   const response = await until(() => gateway.shop.hanging[0]);
-  await gateway.recreate({ max: 1, queue: 1, max_wait: '30s' });
+  await gateway.edit({ max: 1, queue: 1, max_wait: '30s' });
   const waiting = gateway.send('/');
   await has(gateway, 'waiting', 1);
   response.end();

@@ -1,7 +1,7 @@
 import t from 'tap';
+import { startEditable } from '../support/editable.js';
 import { startGateway } from '../support/gateway.js';
 import { startLimited as start } from '../support/limits.js';
-import { startRecreatable } from '../support/recreate.js';
 import { startShop } from '../support/shop.js';
 import { inParallel, manualClock, tally, until } from '../support/wait.js';
 
@@ -158,12 +158,12 @@ t.test('enforce: false counts what it would refuse, holds nothing back and bans 
 for (const algorithm of ['sliding-window', 'fixed-window', 'token-bucket']) {
   t.test(`a new ${algorithm} step goes on with the counts, under its own limit at once`, async (t) => {
     const limits = (count) => ({ limits: { by: 'user', rate: `${count}/m`, algorithm } });
-    const gateway = await startRecreatable(t, 'rate-limit', limits(100), { clock: manualClock() });
+    const gateway = await startEditable(t, 'rate-limit', limits(100), { clock: manualClock() });
     const passed = async () => tally(await inParallel(5, 5, async () => (await gateway.send('/')).status))[200] ?? 0;
     t.equal(await passed(), 5);
-    await gateway.recreate(limits(7));
+    await gateway.edit(limits(7));
     t.equal(await passed(), 2);
-    await gateway.recreate(limits(2));
+    await gateway.edit(limits(2));
     t.equal(await passed(), 0);
   });
 }
