@@ -11,6 +11,8 @@ export class Matcher {
   readonly needs: Needs = {};
   readonly params: string[];
   readonly methods: string[] | undefined;
+  /** For each of its paths. */
+  readonly sections: PathPattern['section'][];
   /** The conditions that need no waiting. They come first, so that a request which fails them keeps its body unread. */
   readonly matchesFirst: (request: Inbound) => boolean;
   readonly matchesRest: (request: Inbound) => boolean;
@@ -22,6 +24,7 @@ export class Matcher {
     this.#hosts = host;
     this.#paths = path.map((pattern) => new PathPattern(pattern));
     this.params = this.#paths.flatMap((pattern) => pattern.names);
+    this.sections = this.#paths.map((pattern) => pattern.section);
     const scope = { sources, params: this.params, needs: this.needs };
     const some = (waiting: boolean) =>
       Object.fromEntries(

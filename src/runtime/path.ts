@@ -29,13 +29,24 @@ const tidy = (segments: string[]) =>
 
 export const escapeRegExp = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 
+/** A path's first segment, folded as matching folds it. */
+export function sectionOf(path: string): string {
+  const end = path.indexOf('/', 1);
+  return path.slice(1, end < 0 ? undefined : end).toUpperCase();
+}
+
 /** A route's `path`: `:name` is one segment, and a final `*` is the rest, if any. */
 export class PathPattern {
   readonly names: string[] = [];
+  /** That of every path that it matches, if they have one in common. */
+  readonly section: string | undefined;
   readonly #expression: RegExp;
 
   constructor(pattern: string) {
-    const parts = tidy(pattern.split('/')).map((segment) => {
+    const segments = tidy(pattern.split('/'));
+    const [first = ''] = segments;
+    this.section = first === '*' || first.startsWith(':') ? undefined : sectionOf(`/${percentDecode(first)}`);
+    const parts = segments.map((segment) => {
       if (segment === '*') return '(?:/.*)?';
       if (!segment.startsWith(':')) return `/${escapeRegExp(percentDecode(segment))}`;
       this.names.push(segment.slice(1));

@@ -3,7 +3,7 @@ import { type Branch, nodesAt } from './fields/document.js';
 import type { Sources } from './fields/sources.js';
 import { unreadable } from './fields/unreadable.js';
 import type { Matcher } from './matcher.js';
-import { readPath } from './path.js';
+import { readPath, sectionOf } from './path.js';
 import type { Request } from './request.js';
 import type { Route } from './routes.js';
 
@@ -23,15 +23,25 @@ const methodsIn = (document: Branch) => [
   ...nodesAt(document, ['*', 'method']).filter(() => document.lookalikes?.has('method')),
 ];
 
+type Entries = readonly { route: Route; matcher: Matcher }[];
+
 /** Finds a request's route. */
 export class Router {
-  readonly #entries: readonly { route: Route; matcher: Matcher }[];
+  readonly #entries: Entries;
+  /** Those that a path can match, in order, by its first segment. Under `undefined` are those that take any. */
+  readonly #bySection = new Map<string | undefined, Entries>();
   /** Guards that a POST reaches only by naming another method, which it may do in its body. */
   readonly #besidePost: readonly Matcher[];
   readonly #sources: Sources;
 
   constructor(routes: readonly Route[], sources: Sources) {
     this.#entries = routes.flatMap((route) => route.matchers.map((matcher) => ({ route, matcher })));
+    for (const section of new Set([undefined, ...this.#entries.flatMap(({ matcher }) => matcher.sections)])) {
+      const entries = this.#entries.filter(({ matcher }) =>
+        matcher.sections.some((own) => (own ?? section) === section),
+      );
+      this.#bySection.set(section, entries);
+    }
     this.#besidePost = this.#entries.flatMap(({ route, matcher }) =>
       route.guards && !matcher.takes('POST') ? matcher : [],
     );
@@ -73,7 +83,7 @@ export class Router {
   }
 
   #first(request: Request, paths: readonly string[], method: string, onTry: { tries(route: Route): void }): Found {
-    for (const { route, matcher } of this.#entries) {
+    for (const { route, matcher } of this.#candidates(paths)) {
       if (!matcher.takes(method) || !matcher.matchesPlace(request, paths)) continue;
       onTry.tries(route);
       if (!matcher.matchesFirst(request)) continue;
@@ -82,6 +92,11 @@ export class Router {
       if (matcher.matchesRest(request)) return this.#sources.prepare(request, route.needs) ?? route;
     }
     return undefined;
+  }
+
+  #candidates(paths: readonly string[]): Entries {
+    if (paths.length > 1) return this.#entries;
+    return this.#bySection.get(sectionOf(paths[0] as string)) ?? (this.#bySection.get(undefined) as Entries);
   }
 
   /** The other method that a request names, in a header, its query or its body. */

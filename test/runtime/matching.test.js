@@ -94,3 +94,19 @@ t.test('an absolute target is matched by its path', async (t) => {
     /X-Route: orders/,
   );
 });
+
+t.test('the first route that fits wins, whether it names its first segment or not', async (t) => {
+  const gateway = await startGateway(t, {
+    switches: { never: false },
+    routes: [
+      route('early', { path: '/shop/early' }),
+      route('any', { path: ['/:language/cart', '/other'] }),
+      route('shop', { path: '/shop/*' }),
+      route('greek', { path: '/οδός' }),
+      route('rest', { path: '/*' }),
+    ],
+  });
+  const expected = { '/Shop/early': 'early', '/shop/cart': 'any', '/en/cart': 'any', '/other': 'any', '/shop': 'shop' };
+  for (const [path, name] of Object.entries({ ...expected, '/ΟΔΌΣ': 'greek', '/οδόσ': 'greek', '/': 'rest' }))
+    t.equal((await gateway.send(encodeURI(path))).headers['x-route'], name, path);
+});
