@@ -38,7 +38,8 @@ class TooBig extends Error {}
 
 /** Returns no tree when the text is not YAML. */
 export function parseTree(text: string, environment: Environment, problems: Problem[]): Tree | undefined {
-  const variables = new Variables(text, environment);
+  // YAML counts a lone CR as a line break, but the parser does not.
+  const variables = new Variables(text.replace(/\r\n?/g, '\n'), environment);
   const lineCounter = new LineCounter();
   const document = parseDocument(variables.masked, { lineCounter, prettyErrors: false, uniqueKeys: false });
   const positionAt = (offset = 0): Position => {
@@ -47,7 +48,10 @@ export function parseTree(text: string, environment: Environment, problems: Prob
   };
   for (const error of [...document.errors, ...document.warnings]) {
     const message = error.code === 'MULTIPLE_DOCS' ? 'expected one YAML document, got several' : error.message;
-    problems.push({ ...positionAt(error.pos[0]), path: [], message: variables.unmask(message) });
+    const position = positionAt(error.pos[0]);
+    const line = variables.masked.slice(...lineCounter.lineStarts.slice(position.line - 1, position.line + 1));
+    const hint = line.includes('\u00a0') ? '; this line has a no-break space (U+00A0), which is no space to YAML' : '';
+    problems.push({ ...position, path: [], message: variables.unmask(message) + hint });
   }
   if (problems.length > 0) return undefined;
 

@@ -87,6 +87,7 @@ t.test('a file as operators save or type it means the same', async (t) => {
   const clean = await load(FULL, { TOKEN: 't' });
   const variants = {
     'BOM and CRLF': `\ufeff${FULL.replaceAll('\n', '\r\n')}`,
+    'lone CRs': FULL.replaceAll('\n', '\r'),
     'empty lines and padding': `\n---\n${FULL.replaceAll('\n', '  \n\n')}`,
     'true for on': FULL.replace(': on', ': true').replace('force: true', 'force: Yes'),
     'quoted and bare numbers': FULL.replace('"42"', '42')
@@ -100,6 +101,10 @@ t.test('a file as operators save or type it means the same', async (t) => {
       .replace('user: cookie.sid', 'user: [cookie.sid]'),
   };
   for (const [name, text] of Object.entries(variants)) t.same(await load(text, { TOKEN: 't' }), clean, name);
+});
+
+t.test('a no-break space, as pasted from a web page, is named', async (t) => {
+  t.match(await load(`workers:\u00a02\n${BASE}`), [/^1:1 .*no-break space/]);
 });
 
 t.test('a SKU keeps its digits as written', async (t) => {
