@@ -30,20 +30,30 @@ async function open(port, text) {
   return socket;
 }
 
+/** In bytes. The resident size alone would miss what fits into the heap's spare room. */
+async function sizeOf({ pids: [pid], file }) {
+  process.kill(pid, 'SIGUSR2');
+  await sleep(2000);
+  return { heap: Number(readFileSync(`${file}.heap`, 'utf8')), resident: memoryOf(pid).now * 2 ** 20 };
+}
+
 async function idle(scope) {
-  const gateway = await sluice(scope, soldOut());
+  const nodeOptions = ['--expose-gc', '--import', `${new URL('heap-probe.js', import.meta.url)}`];
+  const gateway = await sluice(scope, soldOut(), { nodeOptions });
   await arrive(gateway.port, { total: 50_000, rate: 10_000, connections: 64 }, (index) =>
     requestOf(index % 10_000, '/orders', ORDER),
   );
-  const before = memoryOf(gateway.pids[0]).now;
+  const before = await sizeOf(gateway);
   await inParallel(options.connections, 64, async (buyer) => {
     const socket = await open(gateway.port, requestOf(buyer, '/orders', ORDER));
     scope.teardown(() => socket.destroy());
     await once(socket, 'data');
   });
-  await sleep(2000);
-  const bytes = ((memoryOf(gateway.pids[0]).now - before) * 2 ** 20) / options.connections;
-  console.log(`${options.connections} idle connections: ${Math.round(bytes)} resident bytes each`);
+  const after = await sizeOf(gateway);
+  const each = (kind) => Math.round((after[kind] - before[kind]) / options.connections);
+  console.log(
+    `${options.connections} idle connections: ${each('heap')} bytes of heap each, ${each('resident')} resident`,
+  );
 }
 
 /** Each of these leaves early: in its head, in its body, before its answer, or in an answer that it never reads. */
