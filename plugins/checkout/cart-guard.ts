@@ -16,6 +16,7 @@ import {
   type TicketTerms,
   takeTickets,
   type Verdict,
+  type Wanted,
 } from 'sluice-gateway/sdk';
 import { type Cart, CartReader } from './cart.js';
 import { type CartLock, CartLocks } from './locks.js';
@@ -86,7 +87,11 @@ export class CartGuard {
     if (wanted.length > 0 && lock.wasOrdered(summary)) return REPEATED;
     await this.#trim(attempt.user, cart, (sale) => !wanted.some((item) => item.sale === sale));
     if (wanted.length === 0) return request.shed ? undefined : { onEnd: (outcome) => lock.release(outcome) };
-    return takeTickets(request, wanted, ({ sale, quantity }) => sale.checkOut(attempt, quantity), {
+    const take = async ({ sale, quantity }: Wanted) => {
+      const refused = sale.door && !(await sale.holds(attempt.user)) ? await sale.door(request) : undefined;
+      return refused ?? sale.checkOut(attempt, quantity);
+    };
+    return takeTickets(request, wanted, take, {
       ...terms,
       after: ({ result }, outcome) => lock.release(outcome, result === 'failure' ? undefined : summary),
     });

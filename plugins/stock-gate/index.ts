@@ -42,6 +42,14 @@ export default definePlugin({
       });
     }
 
+    async function claimIfLetIn(request: Inbound, wanted: Wanted[], user: string | undefined) {
+      for (const { sale } of wanted) {
+        const refused = await sale.door?.(request);
+        if (refused) return refused;
+      }
+      return claim(request, wanted, user);
+    }
+
     return {
       guards: true,
       defers: queue !== undefined,
@@ -66,7 +74,9 @@ export default definePlugin({
           const refused = sale.refuses(quantity);
           if (refused) return refused;
         }
-        return claim(request, wanted, user);
+        return wanted.some(({ sale }) => sale.door)
+          ? claimIfLetIn(request, wanted, user)
+          : claim(request, wanted, user);
       },
     };
   },

@@ -1,18 +1,27 @@
-import type { Inbound, ReadonlyHeaders, Step, Verdict, Watcher } from 'sluice-gateway/sdk';
+import type { Inbound, ReadonlyHeaders, Sale, Step, Verdict, Watcher } from 'sluice-gateway/sdk';
 import type { Answers } from './answers.js';
 import type { Room, Standing, Turned } from './room.js';
+
+const hasPass = (standing: Standing | Turned): standing is Standing & { admitted: true } =>
+  typeof standing !== 'string' && standing.admitted;
 
 /** Lets only those with a pass go on. */
 export function guard(room: Room, answers: Answers): Step['onRequest'] {
   const judge = (request: Inbound, standing: Standing | Turned): Verdict =>
-    typeof standing !== 'string' && standing.admitted
-      ? watchForPurchase(room, request, standing)
-      : answers.refuse(request, standing);
+    hasPass(standing) ? watchForPurchase(room, request, standing) : answers.refuse(request, standing);
 
   // Not async: only a stranger has to wait for the store.
   return (request) => {
     const standing = room.visit(request);
     return standing instanceof Promise ? standing.then((known) => judge(request, known)) : judge(request, standing);
+  };
+}
+
+/** Stops those who reach the stock by a route without the room, or with a cart that they filled before the sale. */
+export function door(room: Room, answers: Answers): Sale['door'] {
+  return async (request) => {
+    const standing = await room.visit(request);
+    return hasPass(standing) ? undefined : answers.refuse(request, standing);
   };
 }
 

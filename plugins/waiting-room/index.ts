@@ -1,7 +1,7 @@
 import { definePlugin, type Host, type Step } from 'sluice-gateway/sdk';
 import { Answers } from './answers.js';
 import { addGauges, figuresOf } from './figures.js';
-import { guard } from './guard.js';
+import { door, guard } from './guard.js';
 import { checkAgreement, schema, type Terms, termsOf } from './options.js';
 import { Page } from './page.js';
 import { Room } from './room.js';
@@ -18,6 +18,7 @@ function setUp(terms: Terms, host: Host, rooms: Map<string, Entrance>): Step {
   const path = `/.sluice/room/${terms.sale}`;
   const answers = new Answers(room, path, new Page(path, host.folder, terms.template));
   const onRequest = guard(room, answers);
+  room.sale.door = door(room, answers);
   rooms.set(terms.sale, { room, route: host.route, onRequest });
 
   host.endpoint('room', (request) => {

@@ -1,6 +1,7 @@
 import type { OrderQueue } from './queue.js';
 import type { Reason } from './reasons.js';
 import { type Refusal, refusal } from './reply.js';
+import type { Inbound } from './request.js';
 
 export interface Ledger {
   /** In order of `starts_at`. */
@@ -43,6 +44,8 @@ export interface Sale {
   now(): number;
   /** Why a claim for this many units is bound to fail, if it is. */
   refuses(quantity: number): Refusal | undefined;
+  /** A plugin that decides who may buy sets this in `create`. Whoever takes new units for a request asks it first. */
+  door?: (request: Inbound) => Promise<Refusal | undefined>;
   /** Takes units for the request's buyer. */
   claim(attempt: Attempt, quantity: number): Promise<Ticket | Refusal>;
   /** Pins the holds of an order, or else all of the buyer's, for a payment. It takes lapsed ones again where it can. */

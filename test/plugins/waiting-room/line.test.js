@@ -269,3 +269,22 @@ t.test('all units sell, in the order of the draw, although a third never buy and
   const first = willing.toSorted((a, b) => a.drawn - b.drawn).slice(0, 30);
   t.same([...winners].map(({ user }) => user).sort(), first.map(({ user }) => user).sort());
 });
+
+t.test('neither another route nor a cart that was filled early leads round the room', async (t) => {
+  const shop = await startShop(t, (_seen, response) => response.end('[{ "id": 42, "n": 1 }]'));
+  const cart = { path: '/cart', items: '$', sku: 'id', quantity: 'n', changed_by: 'side' };
+  const config = roomConfig({ shop, sale: { stock: 2 }, on_success: 'hold', checkout: { cart }, room: { pass: '1h' } });
+  const chain = [{ 'stock-gate': { sku: 'body.sku', on_success: 'hold' } }];
+  config.routes.unshift({ name: 'side', match: { path: '/side' }, chain });
+  const gateway = await startGateway(t, config);
+  const [first, second, late] = await lineUp(gateway, 3);
+  await until(async () => (await statesOf(gateway, [first, second])).every((state) => state === 'admitted'));
+  const add = async (buyer, sku) => (await buyer.send(gateway, '/side', { json: { sku } })).result;
+  const order = async (buyer) => (await buyer.send(gateway, '/pay', { json: {} })).result;
+
+  t.same([await add(late, 42), await order(late)], ['waiting', 'waiting']);
+  t.equal(await add(late, 7), 200, 'other products need no pass');
+  t.same(await units(gateway), [2, 0, 0, 0]);
+  t.same([await add(first, 42), await order(first), await order(second)], [200, 200, 200]);
+  t.same(await units(gateway), [0, 0, 0, 2]);
+});
