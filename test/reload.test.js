@@ -199,3 +199,16 @@ t.test('what needs a restart is named, the rest is applied, and no secret is sho
   t.match(gateway.logged(/until a restart/), [{ keys: ['listen', 'secret'] }]);
   t.notMatch(JSON.stringify([json, gateway.logs]), /secret, long/);
 });
+
+t.test('a reload says when a new name refills a sale, and when it fails for want of a restart', async (t) => {
+  const [shop, redis] = [await startShop(t), await startRedis(t)];
+  const base = { shop, redis: redis.url, watch: 'off' };
+  const config = saleConfig({ ...base, secret: undefined });
+  const gateway = await startGateway(t, config);
+  const { json } = await apply(gateway, { ...config, sales: { phon: config.sales.phone } });
+  t.match(json.changes[0], 'the sale "phon" replaces "phone"');
+  t.match(gateway.logged(/replaces/), [{ level: 'warn' }]);
+
+  const failed = await apply(gateway, saleConfig({ ...base, gate: { queue: { rate: '1/s' } } }));
+  t.match(failed.json.errors, [/expected a top-level "secret"/, 'only a restart applies the edit of secret']);
+});

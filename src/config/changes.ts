@@ -67,6 +67,17 @@ export function describeChanges(before: Config, after: Config): string[] {
     : changes;
 }
 
+/** A sale is known by its name, so a slip in that puts its whole stock on sale again. */
+export function describeRenamings(before: Config, after: Config): string[] {
+  const only = (one: Config, other: Config) =>
+    one.sales.filter(({ name }) => !other.sales.some((sale) => sale.name === name));
+  return only(after, before).flatMap(({ name, sku }) =>
+    only(before, after)
+      .filter((gone) => gone.sku.some((one) => sku.includes(one)))
+      .map((gone) => `the sale "${name}" replaces "${gone.name}", and does not count what that one sold`),
+  );
+}
+
 /**
  * A file that is cut short may still be valid, and lack its last routes. It shows by ending where the old text went on:
  * within a line, or after one, which is also how a file looks whose last lines were deleted on purpose.

@@ -17,7 +17,10 @@ export function readSource(file: string, environment: Environment): Source {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
     return { file, text, environment: { ...environment } };
   } catch (error) {
-    const message = `cannot read this file as UTF-8 text: ${(error as Error).message}`;
+    const message =
+      (error as NodeJS.ErrnoException).code === 'ENOENT'
+        ? 'there is no such file; name another with -c, or write one with: sluice init'
+        : `cannot read this file as UTF-8 text: ${(error as Error).message}`;
     throw new ConfigError(file, [{ line: 1, column: 1, path: [], message }]);
   }
 }

@@ -27,8 +27,8 @@ function describeRoute({ name, upstream, layers, readings }: Route, request: Req
   );
   const width =
     Math.max(0, ...[...fields.keys(), ...layers.map(({ plugin }) => `0. ${plugin}`)].map(({ length }) => length)) + 2;
-  const steps = layers.map(({ plugin, step }, index) =>
-    `  ${`${index + 1}. ${plugin}`.padEnd(width)}${attempt(() => step.explain?.(request) ?? '')}`.trimEnd(),
+  const steps = layers.map(({ plugin, step, addedBy }, index) =>
+    `  ${`${index + 1}. ${plugin}`.padEnd(width)}${attempt(() => step.explain?.(request) ?? (addedBy ? `added by the route ${addedBy}` : ''))}`.trimEnd(),
   );
   return [
     `route     ${name}`,

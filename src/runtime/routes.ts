@@ -18,6 +18,8 @@ export interface Layer {
   readonly step: Step;
   readonly pays: boolean;
   readonly tally: Tally;
+  /** The route whose step put it here, if this route's own chain did not. */
+  readonly addedBy?: string;
   onError(error: unknown): void;
 }
 
@@ -106,7 +108,7 @@ export class Route implements Course {
   complete(): void {
     const { layers } = this;
     for (const { layer, owner } of this.#appended) {
-      layers.push(layer);
+      layers.push({ ...layer, addedBy: owner.name });
       Object.assign(this.needs, owner.needs);
     }
     this.lastPayment = layers.findLastIndex(({ pays }) => pays);
@@ -116,9 +118,10 @@ export class Route implements Course {
     const deferring = guards.find(({ step }) => step.defers);
     const other = deferring && guards.find((layer) => layer !== deferring);
     if (deferring && other) {
+      const origin = other.addedBy ? `; its entry in the route "${other.addedBy}" names this one` : '';
       this.#config.section
         .at('chain')
-        .report(`"${other.plugin}" cannot guard a route whose requests "${deferring.plugin}" queues`);
+        .report(`"${other.plugin}" cannot guard a route whose requests "${deferring.plugin}" queues${origin}`);
     }
   }
 

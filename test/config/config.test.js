@@ -208,7 +208,10 @@ t.test('no error shows a secret', async (t) => {
 
 t.test('sluice check exits 0 or 1, connects to nothing and writes nothing', async (t) => {
   const cwd = scratchFolder(t);
-  t.match(await sluice(['check'], { cwd }), { code: 1, stderr: /^gateway.yaml:1:1 cannot read this file.*ENOENT/ });
+  t.match(await sluice(['check'], { cwd }), {
+    code: 1,
+    stderr: /^gateway.yaml:1:1 there is no such file.*sluice init/,
+  });
   writeFileSync(join(cwd, 'gateway.yaml'), FULL);
   t.match(await sluice(['check'], { cwd }), { code: 1, stderr: /^gateway.yaml:4:10 admin.token/ });
   t.same(await sluice(['check'], { cwd, env: { TOKEN: 't' } }), {

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { cutOf, describeChanges } from '../../config/changes.js';
+import { cutOf, describeChanges, describeRenamings } from '../../config/changes.js';
 import { ConfigError } from '../../config/problems.js';
 import { readSource, type Source } from '../../config/source.js';
 import type { Sample } from '../../runtime/meters.js';
@@ -149,7 +149,9 @@ export class Reloader {
       worker.commit();
       await others;
       this.source = source;
-      return { changes: describeChanges(before, config), needs_restart: needsRestart };
+      const renamings = describeRenamings(before, config);
+      for (const renaming of renamings) worker.log.warn({}, renaming);
+      return { changes: [...renamings, ...describeChanges(before, config)], needs_restart: needsRestart };
     } catch (error) {
       worker.abandon();
       await threads.ask('abandon');

@@ -86,12 +86,17 @@ export class Worker {
 
   /** Returns the file's config, and the keys in it that need a restart. */
   async prepare(source: Source): Promise<{ config: Config; needsRestart: string[] }> {
-    const { next, needsRestart } = await fromSource(source, (written, plugins) => {
-      const { config, needsRestart } = applicable(written, this.config);
-      return { next: new Generation(config, plugins, this.#lasting, this.live), needsRestart };
+    let needsRestart: string[] = [];
+    this.#next = await fromSource(source, (written, plugins) => {
+      const usable = applicable(written, this.config);
+      needsRestart = usable.needsRestart;
+      return new Generation(usable.config, plugins, this.#lasting, this.live);
+    }).catch((error: Error) => {
+      // It may be the old value that is wrong, and not the file.
+      if (needsRestart.length > 0) error.message += `\nonly a restart applies the edit of ${needsRestart.join(', ')}`;
+      throw error;
     });
-    this.#next = next;
-    return { config: next.config, needsRestart };
+    return { config: this.#next.config, needsRestart };
   }
 
   startNext(): Promise<void> {

@@ -5,6 +5,9 @@ import type { Report } from './rehearsal.js';
 
 const BAR_WIDTH = 20;
 
+const CAVEAT =
+  "Compare the shop's own count: a refusal with status 200 passes for a sale, unless a plan has `success`.";
+
 const bar = (share: number) => '█'.repeat(Math.ceil(BAR_WIDTH * share));
 
 const commonestFirst = (counts: Record<string, number>) =>
@@ -33,7 +36,7 @@ function verdict({ faults, orders, finished, buyers }: Report): string {
   const lines = faults.map(({ fault, detail }) => `  ${fault}: ${detail}`);
   const accepted = `the shop accepted ${counted(orders.accepted, 'order')}, with ${orders.paid} paid for`;
   if (faults.length > 0) lines.unshift(`The stock does NOT add up: ${accepted}.`);
-  else if (orders.accepted > 0) lines.push(`The stock adds up: ${accepted}, and the ledger agrees.`);
+  else if (orders.accepted > 0) lines.push(`The stock adds up: ${accepted}, and the ledger agrees.`, CAVEAT);
   else lines.push('No order was accepted, so nothing was proved. The answers above say why.');
   if (finished < buyers) lines.push(`The rehearsal was cut short: ${finished} of ${buyers} buyers had finished.`);
   return lines.join('\n');

@@ -86,7 +86,11 @@ export function saleCommand<Args extends unknown[]>(
     const options = command.opts<ConfigOption & { json?: true }>();
     const problems: Problem[] = [];
     const config = readConfig(readSource(options.config, process.env), problems);
-    if (!config || problems.length > 0) throw new ConfigError(options.config, problems);
+    if (!config || problems.length > 0) {
+      const error = new ConfigError(options.config, problems);
+      error.message += '\nA running gateway sells on, by its last good config. Its war room can still pause a sale.';
+      throw error;
+    }
     const store = await openOperatorStore(config, createLog('warn', 2));
     const report = await run(new Desk(config, store), ...(args as Args)).finally(() => store.close());
     console.log(options.json ? JSON.stringify(report.json, null, 2) : report.text);

@@ -1,6 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import { audit as recount } from '../../stock/audit.js';
 import { describeClaim } from '../../stock/summary.js';
+import { counted } from '../words.js';
 import { NAME_ARGUMENT, saleCommand } from './desk.js';
 import { saleReport, salesTable, table } from './table.js';
 
@@ -22,7 +23,7 @@ export const audit = saleCommand(
     await desk.must(name, { op: 'status' });
     const result = recount(await desk.store.snapshot(name));
     const verdict = result.ok
-      ? `${name}: its ${result.claims} claims agree with the counters`
+      ? `${name}: the counters agree with its ${counted(result.claims, 'claim')}`
       : `${name}: the claims and the counters differ; to rebuild it, run: sluice sale recover ${name} --force`;
     const text = `${table(result.units, ['state', 'counter', 'recount'])}\n${verdict}`;
     return { json: { name, ...result }, text, failed: !result.ok };

@@ -72,7 +72,7 @@ export const recover = saleCommand(
     }
     const status = await recovery.reopen(evidence, stock, sold);
     const lines = [
-      `${name} is recovered: ${evidence.claims.size} claims, from the journals of ${counted(evidence.heard.size, 'gateway')}.`,
+      `${name} is recovered: ${counted(evidence.claims.size, 'claim')}, from the journals of ${counted(evidence.heard.size, 'gateway')}.`,
     ];
     if (status.unlisted > 0)
       lines.push(`${status.unlisted} sold units have no known claim, so their buyers' limits are lost.`);

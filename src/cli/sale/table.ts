@@ -12,8 +12,16 @@ export function table<Row>(rows: readonly Row[], columns: readonly (keyof Row & 
   return Array.from({ length: rows.length + 1 }, (_, index) => line(index).trimEnd()).join('\n');
 }
 
+/** For the states whose figures could mislead. */
+function noteOn({ name, state }: SaleSummary): string[] {
+  if (state === 'frozen') return [`${name}'s figures may be incomplete until you run: sluice sale recover ${name}`];
+  return state === 'unknown' ? [`No gateway has opened ${name} in this config's ledger yet.`] : [];
+}
+
 export const salesTable = (sales: readonly SaleSummary[]): string =>
-  table(sales, ['name', 'state', 'total', 'available', 'held', 'in_doubt', 'sold']);
+  [table(sales, ['name', 'state', 'total', 'available', 'held', 'in_doubt', 'sold']), ...sales.flatMap(noteOn)].join(
+    '\n',
+  );
 
 /** One sale, under any lines that say what was done. */
 export const saleReport = (sale: SaleSummary, ...lines: string[]): Report => ({
