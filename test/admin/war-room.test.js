@@ -45,8 +45,9 @@ t.test('a page that opens in mid-sale shows what came before, in the order of th
   config.routes.unshift({
     name: 'queue',
     match: { path: '/queue' },
-    chain: [{ 'waiting-room': { sale: 'phone', rate: '7/s' } }],
+    chain: [{ 'waiting-room': { sale: 'watch', rate: '7/s' } }],
   });
+  config.sales.watch = { sku: '7', stock: 1 };
   const gateway = await startGateway(t, config);
   for (const user of ['ann', 'bob', 'cy', 'dee', ...Array(16).fill('secret-cookie')]) await buy(gateway, user);
   for (let count = 0; count < 5; count++) await gateway.send('/about');
@@ -63,11 +64,8 @@ t.test('a page that opens in mid-sale shows what came before, in the order of th
     /circuit-breaker 0% rate-limit rate limited 75.0% stock-gate all held 10.0% the shop forwarded 15.0%$/,
   );
   await shows(t, page.panel('Traffic'), /rate-limit \S+ stock-gate \S+ the shop/);
-  await shows(
-    t,
-    page.panel('Sale: phone'),
-    /all held .* 0 of 3 left sold 0 held 3 in doubt 0 available 0 .* rate 7\/s/,
-  );
+  await shows(t, page.panel('Sale: phone'), /all held .* 0 of 3 left sold 0 held 3 in doubt 0 available 0/);
+  await shows(t, page.panel('Sale: watch'), /1 of 1 left .* rate 7\/s/);
   await shows(t, page.panel('Servers and breakers'), /buy: breaker closed shop · median \S+ m?s/);
   t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
 
