@@ -8,6 +8,7 @@ import {
   STOCK_REFUSALS,
   takeTickets,
   Unreadable,
+  type Verdict,
   type Wanted,
 } from 'sluice-gateway/sdk';
 import { schema } from './options.js';
@@ -50,6 +51,29 @@ export default definePlugin({
       return claim(request, wanted, user);
     }
 
+    /** A sale may end while a request is on its way, and its SKU pass to the next sale. */
+    function orNextSale(request: Inbound, tried: Wanted[], verdict: Verdict): Verdict | Promise<Verdict> {
+      if (verdict !== STOCK_REFUSALS.ended) return verdict;
+      const wanted = read(request);
+      const passed = !(wanted instanceof Refusal) && wanted.some(({ sale }, index) => sale !== tried[index]?.sale);
+      return passed ? onRequest(request) : verdict;
+    }
+
+    // Not async: once the stock is gone, a refusal must cost no promise.
+    function onRequest(request: Inbound): Verdict | Promise<Verdict> {
+      const wanted = read(request);
+      if (wanted instanceof Refusal) return wanted;
+      if (wanted.length === 0) return undefined;
+      const user = userField.read(request);
+      if (user === undefined && !options.guests) return STOCK_REFUSALS.no_user;
+      for (const { sale, quantity } of wanted) {
+        const refused = sale.refuses(quantity);
+        if (refused) return orNextSale(request, wanted, refused);
+      }
+      const attempt = wanted.some(({ sale }) => sale.door) ? claimIfLetIn : claim;
+      return attempt(request, wanted, user).then((verdict) => orNextSale(request, wanted, verdict));
+    }
+
     return {
       guards: true,
       defers: queue !== undefined,
@@ -63,21 +87,7 @@ export default definePlugin({
       },
       start: () => office?.courier.start(),
       retire: () => office?.courier.stop(),
-      // Not async: once the stock is gone, a refusal must cost no promise.
-      onRequest(request) {
-        const wanted = read(request);
-        if (wanted instanceof Refusal) return wanted;
-        if (wanted.length === 0) return undefined;
-        const user = userField.read(request);
-        if (user === undefined && !options.guests) return STOCK_REFUSALS.no_user;
-        for (const { sale, quantity } of wanted) {
-          const refused = sale.refuses(quantity);
-          if (refused) return refused;
-        }
-        return wanted.some(({ sale }) => sale.door)
-          ? claimIfLetIn(request, wanted, user)
-          : claim(request, wanted, user);
-      },
+      onRequest,
     };
   },
 });

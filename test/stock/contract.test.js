@@ -292,3 +292,16 @@ for (const [ledger, redis] of Object.entries(LEDGERS)) {
     });
   });
 }
+
+t.test('a claim that arrives as its sale ends goes to the next sale of that SKU', async (t) => {
+  const turn = inSeconds(3);
+  const sales = { phone: { sku: 42, stock: 5, ends_at: turn }, later: { sku: 42, stock: 5, starts_at: turn } };
+  const gateway = await startGateway(t, saleConfig({ shop: await startShop(t), redis: LEDGERS.redis(), sales }));
+  await until(() => Date.now() > Date.parse(turn) - 200);
+  await server.call('CLIENT', 'PAUSE', 300);
+  const answer = await until(async () => {
+    const answer = await buy(gateway, 'a');
+    return !['not_started', 'store_unavailable'].includes(answer.reason) && answer;
+  });
+  t.match(answer, { status: 200, claim: /^later\./ });
+});
