@@ -31,7 +31,11 @@ export default definePlugin({
     const gate = queue && { ...terms, host, queue, judge, sign, newUser };
     const office = gate && host.perConfig('office', () => new Office(gate)).serve(gate);
 
-    function claim(request: Inbound, wanted: Wanted[], known: string | undefined) {
+    async function claim(request: Inbound, wanted: Wanted[], known: string | undefined) {
+      for (const { sale } of wanted) {
+        const refused = sale.door && (await sale.door(request));
+        if (refused) return refused;
+      }
       const user = known ?? randomUUID();
       if (gate && office) return office.accept(gate, request, wanted, user, known !== undefined);
       const attempt = { ...terms, user };
@@ -41,14 +45,6 @@ export default definePlugin({
         sign,
         before: (headers) => followUser(sales, user, newUser(headers)),
       });
-    }
-
-    async function claimIfLetIn(request: Inbound, wanted: Wanted[], user: string | undefined) {
-      for (const { sale } of wanted) {
-        const refused = await sale.door?.(request);
-        if (refused) return refused;
-      }
-      return claim(request, wanted, user);
     }
 
     /** A sale may end while a request is on its way, and its SKU pass to the next sale. */
@@ -70,8 +66,7 @@ export default definePlugin({
         const refused = sale.refuses(quantity);
         if (refused) return orNextSale(request, wanted, refused);
       }
-      const attempt = wanted.some(({ sale }) => sale.door) ? claimIfLetIn : claim;
-      return attempt(request, wanted, user).then((verdict) => orNextSale(request, wanted, verdict));
+      return claim(request, wanted, user).then((verdict) => orNextSale(request, wanted, verdict));
     }
 
     return {
