@@ -71,8 +71,9 @@ export function describeChanges(before: Config, after: Config): string[] {
 export function describeRenamings(before: Config, after: Config): string[] {
   const only = (one: Config, other: Config) =>
     one.sales.filter(({ name }) => !other.sales.some((sale) => sale.name === name));
+  const removed = only(before, after);
   return only(after, before).flatMap(({ name, sku }) =>
-    only(before, after)
+    removed
       .filter((gone) => gone.sku.some((one) => sku.includes(one)))
       .map((gone) => `the sale "${name}" replaces "${gone.name}", and does not count what that one sold`),
   );
