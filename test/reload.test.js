@@ -1,7 +1,8 @@
 import { mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import t from 'tap';
 import { cutOf } from '../dist/src/config/changes.js';
+import { apply, reload } from './support/editable.js';
 import { spawnGateway, startGateway, writeConfig } from './support/gateway.js';
 import { writePlugin } from './support/plugin.js';
 import { startRedis } from './support/redis.js';
@@ -9,13 +10,6 @@ import { buy, onBothLedgers, pay, saleConfig, units } from './support/sale.js';
 import { scratchFolder } from './support/scratch.js';
 import { startShop } from './support/shop.js';
 import { inParallel, tally, until } from './support/wait.js';
-
-const reload = (gateway) => gateway.admin('/v1/reload', { method: 'POST' });
-
-function apply(gateway, config) {
-  writeConfig(t, { watch: 'off', ...config }, dirname(gateway.file));
-  return reload(gateway);
-}
 
 const saying = (body) => ({ chain: [{ deny: { reply: { status: 200, body } } }] });
 const says = (gateway, text) => until(async () => (await gateway.send('/')).text === text);

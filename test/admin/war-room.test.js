@@ -2,6 +2,7 @@ import { appendFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import t from 'tap';
 import { PHONE, startBrowser } from '../support/browser.js';
+import { reload } from '../support/editable.js';
 import { startGateway, writeConfig } from '../support/gateway.js';
 import { startRedis } from '../support/redis.js';
 import { buy, saleConfig, units } from '../support/sale.js';
@@ -153,14 +154,14 @@ t.test('it follows reloads, and shows what others wrote as text', async (t) => {
   await shows(t, page.panel('Heaviest keys'), /<img src=x>/);
 
   appendFileSync(gateway.file, '"<img>": 1\n');
-  await gateway.admin('/v1/reload', { method: 'POST' });
+  await reload(gateway);
   await shows(t, page.panel('Config'), /reload failed .* Errors .*<img>/);
   t.match(await textOf(page.getByRole('alert')), /old config is still serving/);
   t.equal(await page.locator('main img').count(), 0);
 
   const other = await startShop(t);
   writeConfig(t, { ...config, shop: other, sales: { watch: { sku: '7', stock: 9 } } }, dirname(gateway.file));
-  await gateway.admin('/v1/reload', { method: 'POST' });
+  await reload(gateway);
   await shows(t, page.panel('Sale: watch'), /9 of 9 left/);
   t.same(await page.panel('Servers and breakers').locator('code').allInnerTexts(), [other.url]);
   page.check();
