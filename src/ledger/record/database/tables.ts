@@ -1,0 +1,86 @@
+import type { Adjustment, Claim, EventMark, OrderNews, SaleTerms } from '../../model/records.js';
+
+// What the ledger asks of a database. These calls only store and fetch rows: the rules are in the callers.
+// Each call has a time limit, and one that rejects may still have been committed.
+
+/** A sale as the database has it. */
+export interface SaleRow {
+  name: string;
+  /** The last event that the database has. A `seq` of 0 means that it has nothing of the sale. */
+  head: EventMark;
+  terms: SaleTerms;
+  /** Units, for those who read the table. Sluice itself counts the claims. */
+  units: { held: number; in_doubt: number; sold: number };
+  /** The roster's gateways that keep a journal, and where each listens. */
+  gateways: Record<string, string>;
+  /** The recovery that is reading the sale. While it is set, no event is added. */
+  recovery?: string;
+}
+
+export const blankRow = (name: string): SaleRow => ({
+  name,
+  head: { generation: 0, seq: 0, nonce: '0' },
+  terms: { terms_seq: 0, stock: 0, unlisted: 0 },
+  units: { held: 0, in_doubt: 0, sold: 0 },
+  gateways: {},
+});
+
+/** One event of a sale. No two of a sale have the same `seq`. */
+export interface Change extends EventMark {
+  type: string;
+  at: number;
+  claim?: Claim;
+  stock?: number;
+}
+
+export interface SaleWrite {
+  row?: SaleRow;
+  changes?: readonly Change[];
+  /** Each replaces the claim of its id, and no id comes twice. One that has a `place` and is not queued loses its request. */
+  claims?: readonly Claim[];
+  /** Encrypted, by claim id. A request that is there already stays. */
+  requests?: Readonly<Record<string, string>>;
+  /** Each replaces that of its order, and no order comes twice. */
+  news?: readonly OrderNews[];
+  /** Each replaces that of its key, and no key comes twice. */
+  adjustments?: readonly Adjustment[];
+  /** Removes the sale's news whose `expires_at` is not after this time. */
+  forgetNewsTo?: number;
+}
+
+/** A sale's row under its lock, within one transaction. */
+export interface LockedSale {
+  readonly row: SaleRow;
+  /** The stored news of those of these orders that have any. */
+  readNews(orders: readonly string[]): Promise<OrderNews[]>;
+  save(write: SaleWrite): Promise<void>;
+}
+
+/** All of a sale that a recovery needs, besides its row. */
+export interface SaleContents {
+  claims: Claim[];
+  requests: Record<string, string>;
+  news: OrderNews[];
+  adjustments: Adjustment[];
+}
+
+export interface SaleTables {
+  /** A sale without a row gets `blankRow`. Without `names`, every sale that has one. */
+  readRows(names?: readonly string[]): Promise<SaleRow[]>;
+  /** For each mark, whether the sale has a change with its `seq` and `nonce`. */
+  hasChanges(sale: string, marks: readonly EventMark[]): Promise<boolean[]>;
+  /** It reads in pages, so the caller must see to it that the sale does not change meanwhile. */
+  readContents(sale: string): Promise<SaleContents>;
+  /** The units that a buyer has held, queued, in doubt or sold, by sale. Archived sales are left out. */
+  unitsOf(buyer: string): Promise<Map<string, number>>;
+  /** Runs `work` in one transaction that has locked the sale's row, which it creates if need be. */
+  withLock<T>(sale: string, work: (locked: LockedSale) => Promise<T>): Promise<T>;
+}
+
+/** One worker's or command's connections to the database. */
+export interface Database {
+  readonly sales: SaleTables;
+  /** Commits a small write, and so rejects if the database is unreachable, read-only or full. */
+  probe(): Promise<void>;
+  close(): Promise<void>;
+}
