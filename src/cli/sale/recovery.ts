@@ -1,9 +1,9 @@
 import { isIndexed } from '../../ledger/catalogue/entry.js';
 import { withinCampaign } from '../../ledger/lookup/recovery-campaign.js';
 import type { SaleStatus } from '../../ledger/model/records.js';
-import { journalFolder } from '../../ledger/record/state-dir.js';
 import type { Evidence } from '../../ledger/recovery/evidence.js';
-import { type GatherOptions, Recovery, type ReopenOptions } from '../../ledger/recovery/recovery.js';
+import type { ReopenOptions } from '../../ledger/recovery/rebuild.js';
+import type { GatherOptions, SaleRecovery } from '../../ledger/recovery/recovery.js';
 import { RedisStore } from '../../ledger/stores/redis/store.js';
 import { OperatorError } from '../../lib/errors.js';
 import { counted } from '../words.js';
@@ -31,19 +31,15 @@ export interface RecoveryReport extends CommandReport {
 }
 
 /** The embedded ledger is its own journal, so it has nothing to recover. */
-export function recoveryOf(
-  { store, config }: SaleContext,
-  name: string,
-  journals: string[] = [],
-): Recovery | undefined {
+export function recoveryOf({ store }: SaleContext, name: string, journals: string[] = []): SaleRecovery | undefined {
   if (!(store instanceof RedisStore)) return undefined;
-  return new Recovery(store.scripts, name, [journalFolder(config.stateDir, name), ...journals]);
+  return store.recoveryOf(name, journals);
 }
 
 export async function reopen(
   context: SaleContext,
   name: string,
-  recovery: Recovery,
+  recovery: SaleRecovery,
   evidence: Evidence,
   options: ReopenOptions = {},
 ): Promise<SaleStatus> {

@@ -193,6 +193,8 @@ export interface SaleRecord extends EventMark, SaleTerms {
   /** The last event that all readers have acknowledged, if there are readers; and how many they never got. */
   read_to?: number;
   events_dropped?: number;
+  /** Set if the record is in a database: an event that it has, with all before it. It may have later ones. */
+  recorded?: number;
   frozen?: 'lost' | 'unknown' | 'recovering';
   /** Set while a recovery is asking the gateways for their journals. */
   inquiry?: string;
@@ -284,6 +286,9 @@ export interface Snapshot {
   status: SaleStatus;
   claims: Claim[];
 }
+
+/** The one name on the roster for all gateways whose record is in a database. */
+export const DATABASE_GATEWAY = 'database';
 
 /** Limits that both stores apply. stores/redis/lua/prelude/sale.lua has the same figures. */
 export const MAX_OPEN_PER_BUYER = 1000;

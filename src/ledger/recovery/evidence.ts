@@ -1,6 +1,13 @@
 import { OperatorError } from '../../lib/errors.js';
 import type { Command } from '../model/commands.js';
-import { type Adjustment, compareMarks, type EventMark, type OrderNews, type SaleTerms } from '../model/records.js';
+import {
+  type Adjustment,
+  compareMarks,
+  DATABASE_GATEWAY,
+  type EventMark,
+  type OrderNews,
+  type SaleTerms,
+} from '../model/records.js';
 import { claimsIn, type JournalEntry, journalFiles, readJournal } from '../record/journal.js';
 import { type Intent, readIntents, readOwed } from '../record/pending.js';
 import { readSpool } from '../record/spool.js';
@@ -65,6 +72,9 @@ export class Evidence {
 
   /** Whether `gateways` is known to be all that took part. If not, one may have sold without any of these knowing. */
   get knowsAllGateways(): boolean {
+    // A database has the whole sale, unless gateways with journals took part.
+    const names = [...this.heard, ...Object.keys(this.gateways)];
+    if (this.heard.size > 0 && names.every((name) => name === DATABASE_GATEWAY)) return true;
     // An embedded ledger has one gateway.
     if (this.heard.size === 1 && this.#latestEmbedded === this.latest) return true;
     return this.watched?.generation === this.latest.generation && this.#allTerms.has(keyOf(this.watched));

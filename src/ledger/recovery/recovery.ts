@@ -2,53 +2,18 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { SaleConfig } from '../../config/config.js';
 import { OperatorError } from '../../lib/errors.js';
-import { IndexClient } from '../lookup/index-client.js';
-import type { RecoveryStep } from '../lookup/recovery-campaign.js';
-import { relink, settlementsOf } from '../lookup/relink.js';
-import type { SaleIndex } from '../lookup/sale-index.js';
-import type { Command } from '../model/commands.js';
-import { type Claim, compareMarks, orderKey, type SaleStatus, type SaleTerms, termsOf } from '../model/records.js';
+import { compareMarks, type SaleStatus, type SaleTerms, termsOf } from '../model/records.js';
 import { CALL_TIMEOUT_MS, POLL_INTERVAL_MS } from '../model/timing.js';
-
 import { readQueue, readSnapshot } from '../stores/redis/reading.js';
 import type { Scripts } from '../stores/redis/scripts.js';
-import { isBeingPaid } from './claim-versions.js';
 import { watchedIn } from './continuity.js';
 import { Evidence } from './evidence.js';
 import { collectReports, isOutOfMemory } from './journal-reports.js';
+import { type ReopenOptions, recoveredClaims, SaleRebuild } from './rebuild.js';
 import { RollbackDetector } from './rollback-detector.js';
 
 /** Every gateway that can reach Redis has polled within this time, even without pub/sub. */
 const ROUND_MS = POLL_INTERVAL_MS + 500;
-const RESTORE_BATCH_SIZE = 200;
-
-/** A queued order goes back into the queue only if it is certain what has become of it, or safe to send it again. */
-function requeued(claim: Claim, isComplete: boolean): Claim {
-  if (claim.state !== 'queued' || isComplete) return claim;
-  if (claim.idempotent) return { ...claim, reached: true };
-  return { ...claim, state: 'in_doubt', failure: 'lost', reached: true, rev: claim.rev + 1 };
-}
-
-/**
- * Journals do not record expiry. One that had run out by `time` may have had its units sold again,
- * so it comes back without them. Those that run out later are left to the store, which tells the readers of its events.
- */
-function lapsedBy(time: number, claim: Claim): Claim {
-  if (isBeingPaid(claim) || claim.expires_at > time) return claim;
-  if (claim.state === 'held') return { ...claim, state: 'expired', lapsed: true };
-  return claim.state === 'queued' && !claim.reached ? { ...claim, state: 'failed', failure: 'age' } : claim;
-}
-
-export interface ReopenOptions {
-  /** The shop's own count of the units that it has sold. */
-  sold?: number;
-  /** Leaves the sale paused, so that it can be checked before buyers return. */
-  paused?: true;
-  /** Given for a sale that `isIndexed`. */
-  index?: SaleIndex;
-  /** Given for a sale that is in a campaign. */
-  withinCampaign?: RecoveryStep;
-}
 
 export interface GatherOptions {
   /** How many gateways are running. They are waited for too, even if no journal names them. */
@@ -60,11 +25,25 @@ export interface GatherOptions {
 }
 
 /** Rebuilds one sale on Redis. Each step leaves it frozen and loses no evidence, so any of them may fail or be repeated. */
-export class Recovery {
+export interface SaleRecovery {
+  isSound(): Promise<boolean>;
+  gather(maxWait: number, options?: GatherOptions): Promise<Evidence>;
+  /** Writes the evidence as the ledger. The config's `stock` serves if the evidence has no terms. */
+  reopen(
+    evidence: Evidence,
+    config: Pick<SaleConfig, 'stock' | 'per_user'>,
+    options?: ReopenOptions,
+  ): Promise<SaleStatus>;
+  isOutOfMemory(): Promise<boolean>;
+}
+
+/** A recovery from the gateways' journals. */
+export class Recovery implements SaleRecovery {
+  /** Names this recovery in the sale's record. */
+  readonly inquiry = randomUUID();
   readonly #scripts: Scripts;
   readonly #sale: string;
   readonly #journals: readonly string[];
-  readonly #inquiry = randomUUID();
 
   /** `journals` are the folders that can be read from here. */
   constructor(scripts: Scripts, sale: string, journals: readonly string[]) {
@@ -90,7 +69,7 @@ export class Recovery {
     await scripts.run(sale, { op: 'freeze' });
     await sleep(CALL_TIMEOUT_MS + 200);
     await scripts.redis.unlink(scripts.key(sale, 'reports'));
-    const { status, gateways } = await scripts.run(sale, { op: 'freeze', inquiry: this.#inquiry });
+    const { status, gateways } = await scripts.run(sale, { op: 'freeze', inquiry: this.inquiry });
     const asked = performance.now();
 
     const evidence = new Evidence();
@@ -103,7 +82,7 @@ export class Recovery {
     do {
       await sleep(pollMs);
       wasFull ||= await isOutOfMemory(scripts, sale);
-      await collectReports(scripts, sale, this.#inquiry, evidence);
+      await collectReports(scripts, sale, this.inquiry, evidence);
       const lostNothing = status.frozen === 'recovering' && compareMarks(evidence.latest, status) <= 0;
       evidence.watched = lostNothing ? status : watchedIn((await scripts.run(sale, { op: 'status' })).status);
       const isAwaited = !evidence.isComplete && evidence.answers < ((await running?.()) ?? 0);
@@ -125,72 +104,28 @@ export class Recovery {
     return isOutOfMemory(this.#scripts, this.#sale);
   }
 
-  /** Writes the evidence as the ledger. The config's `stock` serves if the evidence has no terms. */
   async reopen(
     evidence: Evidence,
     { stock, per_user }: Pick<SaleConfig, 'stock' | 'per_user'>,
-    { sold, paused, index, withinCampaign }: ReopenOptions = {},
+    options: ReopenOptions = {},
   ): Promise<SaleStatus> {
-    // Without the shop's count, the caller has made sure that no unknown journal exists.
-    const isComplete = sold === undefined ? evidence.missing.length === 0 : evidence.isComplete;
+    const { sold, paused } = options;
+    const rebuild = new SaleRebuild(this.#scripts, this.#sale, this.inquiry);
     const known: SaleTerms = evidence.terms ?? { terms_seq: 0, stock, unlisted: 0 };
-    const merged = known.archived === 'purged' ? [] : evidence.claims.merged();
-    const claims = merged.map((claim) => lapsedBy(evidence.latestAt, requeued(claim, isComplete)));
-
-    const places = claims.reduce((last, { place = 0 }) => Math.max(last, place), 0);
-    for (let from = 0; from === 0 || from < claims.length; from += RESTORE_BATCH_SIZE) {
-      const batch = claims.slice(from, from + RESTORE_BATCH_SIZE);
-      // An order without its request has usually timed out, and will again. Otherwise its deliveries fail.
-      const queued = batch.filter(({ state, place }) => state === 'queued' && place);
-      const requests = Object.fromEntries(queued.map(({ id }) => [id, evidence.requests[id] ?? '']));
-      await this.#run('restore', { first: from === 0, places, claims: batch, requests });
-    }
-    if (!known.archived) {
-      await this.#restore('news', [...evidence.news.values()]);
-      await this.#restore('adjustments', [...evidence.adjustments.values()]);
-    }
+    const claims = recoveredClaims(evidence, sold);
+    await rebuild.restore(claims, evidence);
     const { generation, seq } = evidence.latest;
     const reopen = (unlisted: number, stay_frozen?: true) => {
       const pinned = known.pinned || claims.length + unlisted > 0 || undefined;
       const terms = { ...known, unlisted, pinned, paused: known.paused ?? paused };
-      return this.#run('reopen', { terms, gateways: evidence.gateways, after: { generation, seq }, stay_frozen });
+      return rebuild.run('reopen', { terms, gateways: evidence.gateways, after: { generation, seq }, stay_frozen });
     };
     // Payments that are still owed come first: they need their units, and the shop's count includes them.
     await reopen(known.unlisted, true);
-    const reports = index ? await this.#relink(index, claims, per_user) : [];
-    const listed = (await this.#settlePending(evidence, reports, per_user, withinCampaign)).sold;
+    const listed = (await rebuild.settlePending(claims, evidence, per_user, options)).sold;
     const status = await reopen(sold === undefined ? known.unlisted : Math.max(0, sold - listed));
     await this.#scripts.redis.unlink(this.#scripts.key(this.#sale, 'reports'));
     return status;
-  }
-
-  async #restore(kind: 'news' | 'adjustments', records: readonly object[]): Promise<void> {
-    for (let from = 0; from < records.length; from += RESTORE_BATCH_SIZE) {
-      await this.#run('restore', { claims: [], [kind]: records.slice(from, from + RESTORE_BATCH_SIZE) });
-    }
-  }
-
-  /** The index may have lost the links of these claims too. Returns the steps for the reports that it has of them. */
-  async #relink(index: SaleIndex, claims: readonly Claim[], perUser: number): Promise<Command[]> {
-    const orders = await relink(new IndexClient(index, { mayBeNew: () => false }), this.#sale, claims);
-    return orders.flatMap(({ order, reports }) => settlementsOf(order, reports, perUser));
-  }
-
-  /** Pins the claims of unanswered callbacks, and then applies the index's reports and the gateways' unsent commands. */
-  async #settlePending(
-    { owed, intents }: Evidence,
-    reports: Command[],
-    per_user: number,
-    runStep: RecoveryStep = (command, apply) => apply(command),
-  ): Promise<SaleStatus> {
-    const { now } = (await this.#scripts.run(this.#sale, { op: 'status' })).status;
-    const pins = [...intents.values()].map(({ target, attempt, at, deadline }) => {
-      const selector = 'order' in target ? { order: orderKey(target.order) } : { id: target.claim };
-      return { op: 'expect', ...selector, attempt, at, within: Math.max(0, deadline - now), per_user } as const;
-    });
-    const run = (command: Command) => this.#scripts.run(this.#sale, { ...command, inquiry: this.#inquiry });
-    for (const command of [...pins, ...reports, ...owed]) await runStep(command, run);
-    return (await run({ op: 'status' })).status;
   }
 
   /** Whether the sale is open. Like a gateway's call, this freezes it if it lacks an event that our journals have. */
@@ -198,12 +133,5 @@ export class Recovery {
     const detectors = await Promise.all(this.#journals.map((folder) => RollbackDetector.recall(folder)));
     const seen = detectors.flatMap((detector) => detector.seen);
     return (await this.#scripts.run(this.#sale, { op: 'status', seen })).code === 'ok';
-  }
-
-  async #run(op: string, input: object): Promise<SaleStatus> {
-    const { code, status } = await this.#scripts.run(this.#sale, { op, inquiry: this.#inquiry, ...input });
-    if (code !== 'ok')
-      throw new OperatorError('another recovery began, or Redis lost data again; run the command again');
-    return status;
   }
 }

@@ -12,11 +12,14 @@ import type {
   SaleStatus,
   Snapshot,
 } from '../model/records.js';
+import type { Database } from '../record/database/tables.js';
 
 /** The ledger's storage. A command may have run even if its call rejects. */
 export interface Store {
   readonly catalogue: CatalogueLog;
   readonly index: SaleIndex;
+  /** Set if the record is in a database, and not in the state directory. The store closes it. */
+  readonly database?: Database;
   /** Reads what this gateway has on disk of a sale, and rejects if that is damaged. It sends no command. */
   load(sale: string): Promise<void>;
   apply(sale: string, command: Command): Promise<CommandResult>;

@@ -51,8 +51,6 @@ export interface SaleWrite {
 /** A sale's row under its lock, within one transaction. */
 export interface LockedSale {
   readonly row: SaleRow;
-  /** The stored news of those of these orders that have any. */
-  readNews(orders: readonly string[]): Promise<OrderNews[]>;
   save(write: SaleWrite): Promise<void>;
 }
 

@@ -14,9 +14,11 @@ import type {
   SaleStatus,
   Snapshot,
 } from '../../model/records.js';
+import type { Database } from '../../record/database/tables.js';
 import { journalFolder } from '../../record/state-dir.js';
 import { Continuity, followConnection } from '../../recovery/continuity.js';
 import { sendReport } from '../../recovery/journal-reports.js';
+import { Recovery, type SaleRecovery } from '../../recovery/recovery.js';
 import { RollbackDetector } from '../../recovery/rollback-detector.js';
 import type { Store } from '../store.js';
 import { RedisCatalogueLog } from './catalogue-log.js';
@@ -32,6 +34,8 @@ const NEED_REPLICAS = new Set(['claim', 'pay', 'cart', 'take', 'ordered', 'settl
 export interface RedisStoreOptions {
   config: RedisConfig;
   stateDir: string;
+  /** Takes the place of the journal. */
+  database?: Database;
   log: Log;
   /** Left out by the CLI, which takes no part in a sale and keeps no journal. */
   gateway?: { name: string; address: string };
@@ -47,6 +51,7 @@ export class RedisStore implements Store {
   readonly scripts: Scripts;
   readonly catalogue: RedisCatalogueLog;
   readonly index: RedisSaleIndex;
+  readonly database: Database | undefined;
   readonly #options: RedisStoreOptions;
   readonly #connection: LedgerConnection;
   readonly #detectors = new Map<string, Promise<RollbackDetector>>();
@@ -59,6 +64,7 @@ export class RedisStore implements Store {
   constructor(options: RedisStoreOptions) {
     const { config, gateway } = options;
     this.#options = options;
+    this.database = options.database;
     this.#connection = new LedgerConnection(config, { sells: gateway !== undefined, log: this.#log });
     this.scripts = this.#connection.scripts;
     this.catalogue = new RedisCatalogueLog(
@@ -147,6 +153,11 @@ export class RedisStore implements Store {
     return texts.map((text) => (text === null ? undefined : JSON.parse(text)));
   }
 
+  /** `journals` are the sale's folders that can be read from here, besides that of our own state directory. */
+  recoveryOf(sale: string, journals: readonly string[] = []): SaleRecovery {
+    return new Recovery(this.scripts, sale, [journalFolder(this.#options.stateDir, sale), ...journals]);
+  }
+
   async rest(sale: string): Promise<void> {
     await (await this.#detectors.get(sale))?.close();
   }
@@ -200,6 +211,7 @@ export class RedisStore implements Store {
     for (const detector of await Promise.allSettled(this.#detectors.values())) {
       if (detector.status === 'fulfilled') await detector.value.close();
     }
+    await this.database?.close();
   }
 
   /** Warns once of each thing, and from one worker. */
