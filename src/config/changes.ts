@@ -8,7 +8,7 @@ const MAX_CHANGES = 100;
 const MAX_VALUE_LENGTH = 60;
 
 /** A URL may carry a password or a token, and a header anything. */
-const SENSITIVE = /secret|token|password|headers\.|^redis|url$|jwks$/i;
+const SENSITIVE = /secret|token|password|headers\.|^redis|^database|url$|jwks$/i;
 
 /** Keys that only a restart applies, each with its member of the config. */
 const RESTART_ONLY = {
@@ -17,6 +17,8 @@ const RESTART_ONLY = {
   workers: 'workers',
   fast_lane: 'fastLane',
   redis: 'redis',
+  database: 'database',
+  recovery: 'recovery',
   state_dir: 'stateDir',
   secret: 'secret',
   events: 'events',

@@ -6,6 +6,7 @@ import type { StandardSchema, Wording } from '../sdk/index.js';
 import { network } from '../sdk/networks.js';
 import { REASONS, type Reason } from '../sdk/reasons.js';
 import { wording } from '../sdk/values.js';
+import { type DatabaseConfig, database, databaseAtUrl, recovery } from './database.js';
 import { expandPreset, type PresetFacts } from './presets/expand.js';
 import { type Problem, unknown } from './problems.js';
 import { byStart, type CampaignConfig, campaign, overlapsIn, type SaleConfig, sale } from './sales.js';
@@ -18,7 +19,7 @@ export type Limits = z.output<typeof schemas.limits>;
 export type AdminConfig = z.output<typeof schemas.admin>;
 export type RedisConfig = z.output<ReturnType<typeof schemas.redis>>;
 export type UpstreamConfig = z.output<ReturnType<typeof schemas.upstream>> & { name: string; via: boolean };
-export type { SaleConfig };
+export type { DatabaseConfig, SaleConfig };
 export type MatchConfig = z.output<typeof schemas.match>[number];
 export type EventsConfig = z.output<typeof schemas.events>;
 export type WebhookConfig = NonNullable<EventsConfig['webhook']>;
@@ -60,6 +61,8 @@ export const TOP_KEYS = [
     'limits',
     'log',
     'redis',
+    'database',
+    'recovery',
     'state_dir',
     'secret',
     'trusted_proxies',
@@ -129,6 +132,8 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
     limits: readWithDefault(root.at('limits'), schemas.limits, {}),
     log: readWithDefault(root.at('log'), schemas.log, {}),
     redis,
+    database: readDatabase(root, folder),
+    recovery: readWithDefault(root.at('recovery'), recovery, 'auto'),
     stateDir: resolve(folder, readWithDefault(root.at('state_dir'), schemas.text, '.sluice')),
     secret: readOr(root.at('secret'), z.string().optional(), undefined) || undefined,
     trustedProxies: listOf(root.at('trusted_proxies')).flatMap((item) => {
@@ -184,6 +189,16 @@ function readRedis(section: Section, folder: string): RedisConfig | undefined {
   if (section.kind === 'empty') return undefined;
   // An empty variable is an error here: falling back to the embedded ledger would sell the stock once per gateway.
   return section.read<RedisConfig>(section.kind === 'leaf' ? schemas.redisAtUrl : schemas.redis(folder))?.value;
+}
+
+function readDatabase(root: Section, folder: string): DatabaseConfig | undefined {
+  const section = root.at('database');
+  if (section.kind === 'empty') return undefined;
+  if (root.at('redis').kind === 'empty') {
+    section.report('expected a top-level "redis" too: the database keeps the record, and Redis decides each claim');
+  }
+  // An empty variable is an error here too: a gateway that fell back to a journal would keep its claims to itself.
+  return section.read<DatabaseConfig>(section.kind === 'leaf' ? databaseAtUrl : database(folder))?.value;
 }
 
 function readWorkers(root: Section): number {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { network, oneOrMore, type Plugin, REASONS, wording } from '../sdk/index.js';
+import { database, recovery } from './database.js';
 import { presetOptions } from './presets/options.js';
 import { campaign, sale } from './sales.js';
 import * as schemas from './schemas.js';
@@ -69,6 +70,8 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
     limits: schemas.limits,
     log: schemas.log,
     redis: z.union([z.string(), schemas.redis('.')]),
+    database: z.union([z.string(), database('.')]),
+    recovery,
     state_dir: schemas.text,
     secret: z.string(),
     trusted_proxies: oneOrMore(network()),

@@ -92,6 +92,10 @@ const tls = (folder: string) =>
     servername: text.optional(),
   });
 
+/** `on`, `off` or a map. */
+export const clientTls = (folder: string) =>
+  z.preprocess((value) => (value === true ? {} : value || undefined), tls(folder).optional()).optional();
+
 export const requestId = z.union(
   [z.enum(['forwarded', 'all']), z.literal(['off', false]).transform(() => 'off' as const)],
   'expected forwarded, all or off',
@@ -179,7 +183,7 @@ export const redis = (folder: string) =>
       name: text.optional(),
       username: text.optional(),
       password: text.optional(),
-      tls: z.preprocess((value) => (value === true ? {} : value || undefined), tls(folder).optional()).optional(),
+      tls: clientTls(folder),
       prefix: z
         .string()
         .regex(/^[\w.:-]{1,64}$/, 'expected up to 64 letters, digits and ".:_-"')

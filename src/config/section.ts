@@ -168,7 +168,9 @@ export class Section {
     const tree = this.#tree;
     if (tree && tree.kind !== 'leaf') return `a ${tree.kind}`;
     if (tree?.written === undefined) return 'nothing';
-    if (SECRET_KEY.test(String(this.path.at(-1)))) return 'a value that is not shown';
+    // A database's address has many forms, with the password anywhere in them. A variable's name gives nothing away.
+    const isAddress = /^database(?:\.url)?$/.test(this.path.join('.')) && !/^(?:\$\{\w+\})?$/.test(tree.written);
+    if (isAddress || SECRET_KEY.test(String(this.path.at(-1)))) return 'a value that is not shown';
     const text = withoutCredentials(tree.written);
     return JSON.stringify(text.length > MAX_QUOTE_LENGTH ? `${text.slice(0, MAX_QUOTE_LENGTH)}...` : text);
   }

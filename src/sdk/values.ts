@@ -129,11 +129,11 @@ export const wording = (): z.ZodType<Wording> =>
     })
     .refine(({ body, json }) => body === undefined || json === undefined, 'expected "body" or "json", not both');
 
-const ENCODE_PASSWORD =
+export const ENCODE_PASSWORD =
   'expected a URL with its password percent-encoded: write # as %23, / as %2F, ? as %3F, @ as %40 and % as %25';
 
 /** A "/", "?" or "#" would end the password early, and make the rest of it a host or a path. */
-function hasValidCredentials(written: string): boolean {
+export function hasValidCredentials(written: string): boolean {
   const [, credentials = ''] = /^(?:\w+:\/\/)?(.*)@/s.exec(written.trim()) ?? [];
   try {
     decodeURIComponent(credentials);
