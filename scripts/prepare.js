@@ -18,8 +18,3 @@ if (process.env.npm_lifecycle_event !== 'prepare') {
   refresh('node_modules/.package-lock.json', ['package-lock.json'], 'npm ci --include=dev --no-audit --no-fund');
 }
 refresh('dist/.built', ['tsconfig.json', ...tree('src'), ...tree('plugins')], 'npm run --silent build');
-// tap would rebuild itself for .taprc's plugins, but would still load the ones it came with into that run's every test.
-if (/^pre(?:test|coverage)/.test(process.env.npm_lifecycle_event ?? '')) {
-  const built = 'node_modules/@tapjs/test/test-built/dist/esm/index.js';
-  refresh(built, ['.taprc', 'node_modules/.package-lock.json'], 'npx tap build');
-}

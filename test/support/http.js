@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { Agent, request as httpRequest } from 'node:http';
 import { connect } from 'node:net';
-import { buffer } from 'node:stream/consumers';
 import { until } from './wait.js';
 
 const agent = new Agent({ keepAlive: true, timeout: 30_000 });
@@ -21,7 +20,7 @@ export async function send(base, path, { method, headers = {}, body, json, user,
     ...rest,
   });
   const [response] = await once(request.on('error', () => {}).end(payload), 'response');
-  const bytes = await buffer(response);
+  const bytes = Buffer.concat(await response.toArray());
   return {
     status: response.statusCode,
     headers: response.headers,

@@ -23,7 +23,10 @@ async function build(folder) {
     await run('git', ['archive', '--output', join(draft, 'source.tar'), COMMIT], { cwd: ROOT });
     await run('tar', ['-xf', 'source.tar'], { cwd: draft });
     symlinkSync(join(ROOT, 'node_modules'), join(draft, 'node_modules'));
-    await run(process.execPath, ['scripts/build.js'], { cwd: draft });
+    // Today's script, which can leave out the type check. That is most of a build's time.
+    await run(process.execPath, [join(ROOT, 'scripts/build.js'), '--noCheck', '--declaration', 'false'], {
+      cwd: draft,
+    });
     renameSync(draft, folder);
   } catch (error) {
     // Another test file may have built it in the meantime.
