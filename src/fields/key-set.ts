@@ -1,5 +1,6 @@
 import { createPublicKey, type JsonWebKey } from 'node:crypto';
-import { createLocalJWKSet, type JSONWebKeySet } from 'jose';
+import type { JSONWebKeySet } from 'jose';
+import { createLocalJWKSet } from 'jose/jwks/local';
 import { LRUCache } from 'lru-cache';
 import { Coalescer } from '../lib/coalescer.js';
 import { causeOf } from '../lib/errors.js';
