@@ -1,4 +1,5 @@
 import type { Adjustment, Claim, EventMark, OrderNews, SaleTerms } from '../../model/records.js';
+import type { SharedTables } from './shared-tables.js';
 
 // What the ledger asks of a database. These calls only store and fetch rows: the rules are in the callers.
 // Each call has a time limit, and one that rejects may still have been committed.
@@ -76,7 +77,7 @@ export interface SaleTables {
 }
 
 /** One worker's or command's connections to the database. */
-export interface Database {
+export interface Database extends SharedTables {
   readonly sales: SaleTables;
   /** Commits a small write, and so rejects if the database is unreachable, read-only or full. */
   probe(): Promise<void>;
