@@ -1,6 +1,6 @@
 import { OperatorError } from '../../lib/errors.js';
 import { NAME_ARGUMENT, saleCommand } from './context.js';
-import { DEFAULT_WAIT_MS, incomplete, recoveryOf, reopen } from './recovery.js';
+import { DEFAULT_WAIT_MS, incomplete, recoveryOf, reopen, withLease } from './recovery.js';
 
 export const open = saleCommand('open', 'open a new sale whose starts_at has passed', async (context, name: string) => {
   const { stock } = context.configured(name);
@@ -12,10 +12,13 @@ export const open = saleCommand('open', 'open a new sale whose starts_at has pas
   const recovery = recoveryOf(context, name);
   if (!recovery) return context.report(name, await context.must(name, { op: 'open', stock }));
 
-  const evidence = await recovery.gather(DEFAULT_WAIT_MS);
-  if (evidence.claims.size > 0 || evidence.terms?.unlisted) {
-    throw new OperatorError(`${name} is not new: units have been claimed; run: sluice sale recover ${name}`);
-  }
-  if (evidence.missing.length > 0 || (evidence.terms && !evidence.isComplete)) return incomplete(name, evidence);
-  return context.report(name, await reopen(context, name, recovery, evidence));
+  const report = await withLease(context, name, status, async (lease) => {
+    const evidence = await recovery.gather(DEFAULT_WAIT_MS, { lease });
+    if (evidence.claims.size > 0 || evidence.terms?.unlisted) {
+      throw new OperatorError(`${name} is not new: units have been claimed; run: sluice sale recover ${name}`);
+    }
+    if (evidence.missing.length > 0 || (evidence.terms && !evidence.isComplete)) return incomplete(name, evidence);
+    return context.report(name, await reopen(context, name, recovery, evidence));
+  });
+  return report ?? context.report(name, (await context.standing(name)).status, `${name} was open already.`);
 }).argument(...NAME_ARGUMENT);

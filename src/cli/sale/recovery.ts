@@ -1,7 +1,7 @@
-import { isIndexed } from '../../ledger/catalogue/entry.js';
-import { withinCampaign } from '../../ledger/lookup/recovery-campaign.js';
 import type { SaleStatus } from '../../ledger/model/records.js';
 import type { Evidence } from '../../ledger/recovery/evidence.js';
+import { RecoveryLease } from '../../ledger/recovery/lease.js';
+import { lookupOptions } from '../../ledger/recovery/lookup-options.js';
 import type { ReopenOptions } from '../../ledger/recovery/rebuild.js';
 import type { GatherOptions, SaleRecovery } from '../../ledger/recovery/recovery.js';
 import { RedisStore } from '../../ledger/stores/redis/store.js';
@@ -36,6 +36,25 @@ export function recoveryOf({ store }: SaleContext, name: string, journals: strin
   return store.recoveryOf(name, journals);
 }
 
+/**
+ * Runs `work` while no gateway recovers the sale. Undefined if one has recovered it since it stood as `before`.
+ * Without `before`, the work is done in any case.
+ */
+export async function withLease<T>(
+  { store }: SaleContext,
+  name: string,
+  before: SaleStatus | undefined,
+  work: (lease: string) => Promise<T>,
+): Promise<T | undefined> {
+  const lease = new RecoveryLease((store as RedisStore).scripts, name);
+  if (!(await lease.takeForCommand(before?.generation))) return undefined;
+  try {
+    return await work(lease.holder);
+  } finally {
+    await lease.release();
+  }
+}
+
 export async function reopen(
   context: SaleContext,
   name: string,
@@ -44,12 +63,10 @@ export async function reopen(
   options: ReopenOptions = {},
 ): Promise<SaleStatus> {
   const { store, catalogue, config } = context;
-  const entry = context.sales.entry(name);
   await catalogue.restore();
   const status = await recovery.reopen(evidence, context.configured(name), {
     ...options,
-    index: entry && isIndexed(entry) ? store.index : undefined,
-    withinCampaign: config.campaigns && withinCampaign(name, store, catalogue.replica, config.campaigns),
+    ...lookupOptions(name, store, catalogue.replica, config.campaigns),
   });
   await catalogue.markOpened(name);
   return status;
@@ -111,13 +128,26 @@ export async function recoverSale(
   context: SaleContext,
   name: string,
   journals: string[],
-  { all, sold, complete, wait = DEFAULT_WAIT_MS, force, paused }: RecoverOptions,
+  options: RecoverOptions,
   gathering: GatherOptions = {},
 ): Promise<RecoveryReport | undefined> {
+  const { sold, force } = options;
   const recovery = recoveryOf(context, name, journals);
   const { status: before, hasLedger } = await context.standing(name);
   const isUnused = !hasLedger && before.seq > 0 && journals.length === 0 && sold === undefined;
   if (!recovery || isUnused || (!force && (await recovery.isSound()))) return undefined;
+  return withLease(context, name, force ? undefined : before, (lease) =>
+    rebuildSale(context, name, recovery, options, { ...gathering, lease }),
+  );
+}
+
+async function rebuildSale(
+  context: SaleContext,
+  name: string,
+  recovery: SaleRecovery,
+  { all, sold, complete, wait = DEFAULT_WAIT_MS, paused }: RecoverOptions,
+  gathering: GatherOptions,
+): Promise<RecoveryReport> {
   const evidence = await recovery.gather(wait, gathering);
   // A gateway that is asked about many sales may fall behind, and `--complete` must not pass over what it has sold.
   if (!evidence.isComplete && evidence.answers < ((await gathering.running?.()) ?? 0))

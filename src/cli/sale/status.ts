@@ -1,5 +1,7 @@
 import { NAME_ARGUMENT, saleCommand } from './context.js';
 
-export const status = saleCommand('status', 'show one sale', async (context, name: string) =>
-  context.report(name, (await context.standing(name)).status),
-).argument(...NAME_ARGUMENT);
+export const status = saleCommand('status', 'show one sale', async (context, name: string) => {
+  const { status } = await context.standing(name);
+  const { recovery } = context.summary(name, status);
+  return context.report(name, status, ...(recovery ? [`${name} stays frozen: ${recovery.message}`] : []));
+}).argument(...NAME_ARGUMENT);

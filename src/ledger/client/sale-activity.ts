@@ -177,7 +177,8 @@ export class SaleActivity {
     } else if (order < 0 || (order === 0 && record.nonce !== known?.nonce)) {
       this.#visit(view);
     } else if (record.frozen || known?.frozen) {
-      if (record.frozen !== known?.frozen || record.inquiry !== known?.inquiry) this.#visit(view);
+      const isSame = record.frozen === known?.frozen && record.inquiry === known?.inquiry;
+      if (!isSame || record.blocked?.at !== known?.blocked?.at) this.#visit(view);
     } else {
       if (order > 0) view.status = { ...record, now: view.now() };
       if (lead && record.seq > 0) void catalogue.markOpened(view.config.name);
@@ -281,7 +282,8 @@ export class SaleActivity {
     if (!this.#timer || !this.active.has(sync) || this.#staysActive(view) || this.#isAboutToStart(view)) return;
     if (sync.isBusy || performance.now() - sync.usedAt < IDLE_AFTER_MS || webhook?.isIdle === false) return;
     this.#lastVisits.set(view, { at: performance.now(), seq: status?.seq });
-    if (view.reachable && (status?.inquiry !== undefined || this.#hasWork(view))) return;
+    const isRecovering = status?.inquiry !== undefined && !status.blocked;
+    if (view.reachable && (isRecovering || this.#hasWork(view))) return;
 
     if (!view.reachable) {
       this.#unchecked.add(view);

@@ -2,6 +2,7 @@ import { Coalescer } from '../../lib/coalescer.js';
 import { type Refusal, refusal, STOCK_REFUSALS } from '../../sdk/index.js';
 import type { ClaimTerms, Command, CommandResult, ResultCode } from '../model/commands.js';
 import { uniqueId } from '../model/ids.js';
+import type { RecoveryTasks } from '../recovery/recovery-tasks.js';
 import { Admission } from './admission.js';
 import { SaleSync, type SyncContext } from './sale-sync.js';
 import type { SaleView } from './sale-view.js';
@@ -37,13 +38,14 @@ export class SaleClient {
   isAnnounced = false;
   readonly #announcements = new Coalescer(() => this.#announce());
 
-  constructor(view: SaleView, context: SyncContext) {
+  constructor(view: SaleView, context: SyncContext, recovery: RecoveryTasks) {
     this.name = view.config.name;
     this.#context = context;
     this.sync = new SaleSync(view, context, () => {
       this.#claims.review();
       this.#holders.review();
       this.#lookups.review();
+      recovery.onChange(this.sync);
     });
     this.#claims = new Admission(view);
     const withSpare = {

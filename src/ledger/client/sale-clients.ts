@@ -10,6 +10,7 @@ import { adoptStoredSales } from '../catalogue/stored-sales.js';
 import { Lookup } from '../lookup/lookup.js';
 import { CALL_TIMEOUT_MS } from '../model/timing.js';
 import { journalFolder, prepareStateDir } from '../record/state-dir.js';
+import { RecoveryTasks } from '../recovery/recovery-tasks.js';
 import type { Store } from '../stores/store.js';
 import { Callbacks } from './callbacks.js';
 import { FileSales } from './file-sales.js';
@@ -20,7 +21,7 @@ import { SaleFinder } from './sale-finder.js';
 import { type LedgerContext, SETTLEMENTS_PENDING, type SyncContext } from './sale-sync.js';
 import { SaleView } from './sale-view.js';
 
-type StoreConfig = Pick<Config, 'redis' | 'listen' | 'events'>;
+type StoreConfig = Pick<Config, 'redis' | 'listen' | 'events' | 'recovery'>;
 
 /** One worker's store, its catalogue, and its view and client of each sale. They outlive a reload. */
 export class SaleClients {
@@ -42,6 +43,7 @@ export class SaleClients {
   readonly #clients = new Map<string, SaleClient>();
   /** The series of the index. */
   readonly #metrics = new MetricRegistry();
+  readonly #recovery = new RecoveryTasks();
   #store: Store | undefined;
   #state: 'new' | 'prepared' | 'active' | 'closed' = 'new';
 
@@ -59,6 +61,7 @@ export class SaleClients {
     this.#context = {
       ...context,
       catalogue,
+      recovery: config.recovery,
       storeFor: (name) => (this.#state === 'active' && catalogue.entry(name) ? this.#store : undefined),
       lookup: () => this.finder.lookup,
       pollInterval: () => this.activity.pollInterval,
@@ -96,7 +99,7 @@ export class SaleClients {
   }
 
   clientOf(view: SaleView): SaleClient {
-    const client = this.#clients.get(view.config.name) ?? new SaleClient(view, this.#context);
+    const client = this.#clients.get(view.config.name) ?? new SaleClient(view, this.#context, this.#recovery);
     this.#clients.set(view.config.name, client);
     return client;
   }
@@ -105,6 +108,7 @@ export class SaleClients {
   samples(): Sample[] {
     const inFile = [...this.catalogue.file.sales.keys()].flatMap((name) => this.#clients.get(name)?.sync ?? []);
     const ofSales = [...new Set([...inFile, ...this.activity.active])].flatMap(({ metrics }) => metrics.samples());
+    ofSales.push(...this.#recovery.samples());
     return this.finder.lookup?.usesIndex ? [...ofSales, ...this.#metrics.samples()] : ofSales;
   }
 
@@ -120,6 +124,7 @@ export class SaleClients {
       await this.catalogue.load({ log: store.catalogue, workerId, isShared: redis !== undefined });
       this.finder.lookup = this.#newLookup(store);
       await this.finder.lookup.sync.load();
+      this.#recovery.start(store, this.#context, this.#config, () => this.campaigns);
       this.#state = 'prepared';
     }
     const added = sales.filter(({ name }) => !this.catalogue.file.sales.has(name));
@@ -153,6 +158,7 @@ export class SaleClients {
   }
 
   async close(): Promise<void> {
+    await this.#recovery.close();
     const stopping = Promise.all([this.activity.close(), this.finder.lookup?.sync.close(), this.refunds.close()]);
     await this.catalogue.close();
     await stopping;

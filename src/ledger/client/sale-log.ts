@@ -1,6 +1,8 @@
+import type { Config } from '../../config/config.js';
 import type { Log } from '../../sdk/index.js';
 import type { Command, CommandResult } from '../model/commands.js';
 import type { SaleStatus } from '../model/records.js';
+import { describeObstacle } from '../model/summary.js';
 
 // What the log tells an operator of the store's answers about one sale.
 
@@ -12,8 +14,29 @@ const FREEZE_MESSAGES = {
     `; if it has sold anything, run: sluice sale recover ${name}`,
 };
 
-export function logStatusChange(log: Log, sale: string, before: SaleStatus | undefined, status: SaleStatus): void {
-  if (status.frozen && !before?.frozen) log.error({ sale }, `frozen: ${FREEZE_MESSAGES[status.frozen](sale)}`);
+const AUTO_FREEZE_MESSAGES = {
+  lost: () => 'the store has lost or rolled back this sale; a gateway will try to recover it',
+  recovering: () => 'a recovery has begun; if it does not finish, a gateway will take it over',
+  unknown: () => 'the store has never heard of this sale, which should be under way; a gateway will try to recover it',
+};
+
+/** Logs what keeps the sale frozen, once, and again when that changes. The gateway that had an error logs that. */
+function logObstacle(log: Log, sale: string, before: SaleStatus | undefined, { blocked }: SaleStatus): void {
+  if (!blocked || blocked.error !== undefined || blocked.at === before?.blocked?.at) return;
+  const { message, missing } = describeObstacle(sale, blocked);
+  if (message !== (before?.blocked && describeObstacle(sale, before.blocked).message))
+    log.error({ sale, missing: missing.map(({ gateway }) => gateway) }, `the sale stays frozen: ${message}`);
+}
+
+export function logStatusChange(
+  { log, lead, recovery }: { log: Log; lead: boolean; recovery: Config['recovery'] },
+  sale: string,
+  before: SaleStatus | undefined,
+  status: SaleStatus,
+): void {
+  const messages = recovery === 'auto' ? AUTO_FREEZE_MESSAGES : FREEZE_MESSAGES;
+  if (status.frozen && !before?.frozen) log.error({ sale }, `frozen: ${messages[status.frozen](sale)}`);
+  if (status.frozen && lead) logObstacle(log, sale, before, status);
   if (before?.frozen && !status.frozen) log.info({ sale }, 'the sale is no longer frozen');
   const dropped = (status.events_dropped ?? 0) - (before?.events_dropped ?? 0);
   if (dropped > 0) log.warn({ sale, dropped }, 'events were dropped before a reader had them; see events.max');

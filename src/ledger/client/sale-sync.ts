@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Config } from '../../config/config.js';
 import { Coalescer } from '../../lib/coalescer.js';
 import { within } from '../../lib/deadline.js';
 import { OutageTracker } from '../../lib/outage-tracker.js';
@@ -35,6 +36,7 @@ export interface LedgerContext {
 /** What the sales of one worker share. */
 export interface SyncContext extends LedgerContext {
   readonly catalogue: CatalogueSync;
+  readonly recovery: Config['recovery'];
   /** Undefined until the sale may be opened, and once the worker has stopped. */
   storeFor(sale: string): Store | undefined;
   /** Undefined unless a config has needed the ledger. */
@@ -329,7 +331,7 @@ export class SaleSync {
     const { name } = this.view.config;
     const before = this.view.status;
     const wasFrozen = before?.frozen;
-    logStatusChange(this.#log, name, before, status);
+    logStatusChange(this.#context, name, before, status);
     // A recovered sale may not have us on its list of gateways.
     if (status.frozen) this.#opened = false;
     this.view.adopt(status);

@@ -27,6 +27,8 @@ export class SaleView {
   answers: boolean | undefined;
   /** Whether orders fail although the store may answer, as when Redis is out of memory. StoreHealth sets it. */
   failing = false;
+  /** The buyers that the present outage or freeze has turned away. Sales with many are recovered first. */
+  refusedInOutage = 0;
   config: SaleConfig;
   readonly #clock: Clock;
   readonly #catalogue: CatalogueSync;
@@ -103,6 +105,7 @@ export class SaleView {
       if (now < (starts_at ?? -Infinity)) return notStartedFor(Math.ceil(((starts_at as number) - now) / 1000));
     }
     const { status, outage } = this;
+    this.refusedInOutage = outage ? this.refusedInOutage + 1 : 0;
     if (outage || !status || !this.isFollowed) return outage;
     if (status.archived) return STOCK_REFUSALS.ended;
     if (status.paused) return STOCK_REFUSALS.switched_off;

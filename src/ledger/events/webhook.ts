@@ -74,12 +74,19 @@ export class Webhook {
   }
 
   /** Signs as Standard Webhooks specifies. Returns whether the receiver accepted it. */
-  async #send({ id: eventId, type, at, claim, stock }: SaleEvent): Promise<boolean> {
+  async #send({ id: eventId, type, at, claim, stock, automatic }: SaleEvent): Promise<boolean> {
     const { url, secret, timeout } = this.#config;
     const { log, clock } = this.#context;
     const { metrics } = this.#sync;
     const sale = this.#sale;
-    const data = { v: 1, sale, seq: Number.parseInt(eventId, 10), claim: claim && describeClaim(claim), stock };
+    const data = {
+      v: 1,
+      sale,
+      seq: Number.parseInt(eventId, 10),
+      claim: claim && describeClaim(claim),
+      stock,
+      automatic,
+    };
     const body = JSON.stringify({
       type: `${claim ? 'claim' : 'sale'}.${type}`,
       timestamp: new Date(at).toISOString(),

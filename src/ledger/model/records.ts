@@ -181,6 +181,24 @@ export interface SaleTerms {
   archived?: 'sealed' | 'purged';
 }
 
+/** What kept an automatic recovery from reopening a sale: an `error`, or else a lack of journals. */
+export interface RecoveryObstacle {
+  error?: string;
+  /** The gateways whose journals it lacked, and those whose journals it had, each with where it listened. */
+  missing?: Record<string, string>;
+  heard?: Record<string, string>;
+  /** Whether a gateway watched the sale up to the loss, and whether any journal knows of the sale. */
+  watched?: boolean;
+  is_known?: boolean;
+  /** The attempts in a row that have lacked journals. */
+  tries: number;
+}
+
+export interface Blocked extends RecoveryObstacle {
+  at: number;
+  retry_at: number;
+}
+
 export interface SaleRecord extends EventMark, SaleTerms {
   held: number;
   in_doubt: number;
@@ -198,6 +216,10 @@ export interface SaleRecord extends EventMark, SaleTerms {
   frozen?: 'lost' | 'unknown' | 'recovering';
   /** Set while a recovery is asking the gateways for their journals. */
   inquiry?: string;
+  /** Who is recovering the sale. A `holder` that is `automatic` is a gateway. */
+  lease?: { holder?: string; until: number; automatic?: true };
+  /** Why the last automatic recovery left the sale frozen. */
+  blocked?: Blocked;
 }
 
 export interface SaleStatus extends SaleRecord {
@@ -255,6 +277,8 @@ export interface SaleEvent {
   at: number;
   claim?: Claim;
   stock?: number;
+  /** On a `recovered` event, if a gateway did it by itself. */
+  automatic?: true;
 }
 
 /** Acknowledges the event `done`, and keeps the right to deliver the webhook for `lease` milliseconds. */

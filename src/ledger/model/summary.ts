@@ -1,6 +1,6 @@
 import type { SaleConfig } from '../../config/config.js';
 import type { SaleState } from '../../sdk/index.js';
-import { availableIn, type Claim, type SaleStatus, saleOf, unsoldIn } from './records.js';
+import { availableIn, type Blocked, type Claim, type SaleStatus, saleOf, unsoldIn } from './records.js';
 
 // Sales and claims as operators see them.
 
@@ -33,7 +33,39 @@ export function summarise(name: string, status: SaleStatus, window: SaleWindow) 
     paused: status.paused === true,
     shop_sold_out: status.shop_sold_out === true,
     archived: status.archived !== undefined,
+    ...(status.frozen && status.blocked && { recovery: describeObstacle(name, status.blocked) }),
   };
+}
+
+/** Why a sale cannot be recovered without an operator, and what the operator can do. */
+export function describeObstacle(name: string, blocked: Blocked) {
+  const { missing = {}, heard = {}, watched = null, error = null, at } = blocked;
+  return {
+    message: error ?? lackOfJournals(name, blocked),
+    missing: Object.keys(missing)
+      .sort()
+      .map((gateway) => ({ gateway, listen: missing[gateway] })),
+    ...{ heard: Object.keys(heard).sort(), watched, error, tried_at: isoTime(at) },
+  };
+}
+
+function lackOfJournals(name: string, { missing = {}, heard = {}, watched, is_known }: Blocked): string {
+  const listed = (gateways: Record<string, string>) =>
+    Object.entries(gateways)
+      .map(([gateway, listen]) => (listen ? `${gateway} (listened on ${listen})` : gateway))
+      .sort()
+      .join(', ');
+  const recover = `sluice sale recover ${name}`;
+  if (!is_known && !listed(missing))
+    return `no journal knows of it; if it is new, run: sluice sale open ${name}; if it has sold anything, start the gateways that sold it, or run: ${recover} --sold N`;
+  return [
+    listed(missing) && `these gateways took part, and have not been heard from: ${listed(missing)}`,
+    !watched &&
+      `no gateway watched the sale up to the loss, so there may be more journals than those of: ${listed(heard) || 'no gateway'}`,
+    `start the other gateways, or run: ${recover} with --journal DIR, --sold N or --complete`,
+  ]
+    .filter(Boolean)
+    .join('; ');
 }
 
 const isoTime = (time: number | undefined): string | null => (time === undefined ? null : new Date(time).toISOString());

@@ -11,8 +11,10 @@ import type { Evidence } from './evidence.js';
 
 const RESTORE_BATCH_SIZE = 200;
 
+export class OvertakenError extends OperatorError {}
+
 export const overtaken = (): OperatorError =>
-  new OperatorError('another recovery began, or Redis lost data again; run the command again');
+  new OvertakenError('another recovery began, or Redis lost data again; run the command again');
 
 export interface ReopenOptions {
   /** The shop's own count of the units that it has sold. */

@@ -5,11 +5,11 @@ import { OperatorError } from '../../lib/errors.js';
 import { compareMarks, type SaleStatus, type SaleTerms, termsOf } from '../model/records.js';
 import { CALL_TIMEOUT_MS, POLL_INTERVAL_MS } from '../model/timing.js';
 import { readQueue, readSnapshot } from '../stores/redis/reading.js';
-import type { Scripts } from '../stores/redis/scripts.js';
+import type { ScriptResult, Scripts } from '../stores/redis/scripts.js';
 import { watchedIn } from './continuity.js';
 import { Evidence } from './evidence.js';
-import { collectReports, isOutOfMemory } from './journal-reports.js';
-import { type ReopenOptions, recoveredClaims, SaleRebuild } from './rebuild.js';
+import { collectReports, dropReports, dropReportsOf, isOutOfMemory, reportFields } from './journal-reports.js';
+import { overtaken, type ReopenOptions, recoveredClaims, SaleRebuild } from './rebuild.js';
 import { RollbackDetector } from './rollback-detector.js';
 
 /** Every gateway that can reach Redis has polled within this time, even without pub/sub. */
@@ -22,6 +22,10 @@ export interface GatherOptions {
   maxRunningWait?: number;
   /** The pause between looks for their answers. */
   pollMs?: number;
+  /** The holder of the caller's `RecoveryLease`. Once that has ended, the sale is not frozen again. */
+  lease?: string;
+  /** Ends the waits. */
+  signal?: AbortSignal;
 }
 
 /** Rebuilds one sale on Redis. Each step leaves it frozen and loses no evidence, so any of them may fail or be repeated. */
@@ -35,6 +39,17 @@ export interface SaleRecovery {
     options?: ReopenOptions,
   ): Promise<SaleStatus>;
   isOutOfMemory(): Promise<boolean>;
+}
+
+/** See lua/freeze.lua. */
+export async function freeze(
+  scripts: Scripts,
+  sale: string,
+  input: { lease?: string; inquiry?: string },
+): Promise<ScriptResult> {
+  const reply = await scripts.run(sale, { op: 'freeze', ...input });
+  if (reply.code !== 'ok') throw overtaken();
+  return reply;
 }
 
 /** A recovery from the gateways' journals. */
@@ -60,17 +75,18 @@ export class Recovery implements SaleRecovery {
   /** Freezes the sale, and waits up to `maxWait` for every gateway that took part. */
   async gather(
     maxWait: number,
-    { running, maxRunningWait = maxWait, pollMs = 100 }: GatherOptions = {},
+    { running, maxRunningWait = maxWait, pollMs = 100, lease, signal }: GatherOptions = {},
   ): Promise<Evidence> {
     const scripts = this.#scripts;
     const sale = this.#sale;
     await this.#check();
     // A grant that is in flight reaches its journal within the call timeout, or is never acted on.
-    await scripts.run(sale, { op: 'freeze' });
-    await sleep(CALL_TIMEOUT_MS + 200);
-    await scripts.redis.unlink(scripts.key(sale, 'reports'));
-    const { status, gateways } = await scripts.run(sale, { op: 'freeze', inquiry: this.inquiry });
+    await freeze(scripts, sale, { lease });
+    await sleep(CALL_TIMEOUT_MS + 200, undefined, { signal });
+    const outdated = await reportFields(scripts, sale);
+    const { status, gateways } = await freeze(scripts, sale, { lease, inquiry: this.inquiry });
     const asked = performance.now();
+    await dropReports(scripts, sale, outdated);
 
     const evidence = new Evidence();
     const { claims } = await readSnapshot(scripts, sale, async () => status);
@@ -80,7 +96,7 @@ export class Recovery implements SaleRecovery {
     let wasFull = false;
     let limit: number;
     do {
-      await sleep(pollMs);
+      await sleep(pollMs, undefined, { signal });
       wasFull ||= await isOutOfMemory(scripts, sale);
       await collectReports(scripts, sale, this.inquiry, evidence);
       const lostNothing = status.frozen === 'recovering' && compareMarks(evidence.latest, status) <= 0;
@@ -91,7 +107,7 @@ export class Recovery implements SaleRecovery {
 
     if (wasFull && !evidence.isComplete) {
       // Reports that were cut short only take up room.
-      await scripts.redis.unlink(scripts.key(sale, 'reports'));
+      await dropReportsOf(scripts, sale, this.inquiry);
       throw new OperatorError(
         `${sale} stays frozen: Redis is out of memory, so gateways cannot hand over their journals; ` +
           'raise its maxmemory or free some memory, and run the command again',
@@ -124,7 +140,7 @@ export class Recovery implements SaleRecovery {
     await reopen(known.unlisted, true);
     const listed = (await rebuild.settlePending(claims, evidence, per_user, options)).sold;
     const status = await reopen(sold === undefined ? known.unlisted : Math.max(0, sold - listed));
-    await this.#scripts.redis.unlink(this.#scripts.key(this.#sale, 'reports'));
+    await dropReportsOf(this.#scripts, this.#sale, this.inquiry);
     return status;
   }
 

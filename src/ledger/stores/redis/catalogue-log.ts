@@ -63,13 +63,19 @@ export class RedisCatalogueLog implements CatalogueLog {
 
   /** How many gateways have a worker that is live at `now`, and is not stopping. */
   async countGateways(now: number): Promise<number> {
+    return (await this.liveGateways(now)).length;
+  }
+
+  /** Their names. A worker's id is its gateway's name, a space, the gateway's address, a slash and its thread. */
+  async liveGateways(now: number): Promise<string[]> {
     const { scripts } = this.#connection;
     const workers = Object.entries(await scripts.redis.hgetall(scripts.key(TAG, 'v1:workers')));
     const live = workers.filter(([, json]) => {
       const { until, seq }: { until: number; seq?: number } = JSON.parse(json);
       return until > now && seq !== undefined;
     });
-    return new Set(live.map(([id]) => id.slice(0, id.lastIndexOf('/')))).size;
+    const gateways = new Set(live.map(([id]) => id.slice(0, id.lastIndexOf('/'))));
+    return [...gateways].map((gateway) => gateway.slice(0, gateway.lastIndexOf(' ')));
   }
 
   watch(listener: () => void): void {

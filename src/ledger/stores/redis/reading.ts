@@ -29,8 +29,14 @@ function assertNotLost(before: SaleStatus, after: SaleStatus): void {
 }
 
 export function eventOf(id: string, fields: string[]): SaleEvent {
-  const { type = '', at, claim, stock } = recordOf(fields);
-  return { id, type, at: Number(at), ...(claim ? { claim: JSON.parse(claim) } : { stock: Number(stock) }) };
+  const { type = '', at, claim, stock, automatic } = recordOf(fields);
+  return {
+    id,
+    type,
+    at: Number(at),
+    ...(claim ? { claim: JSON.parse(claim) } : { stock: Number(stock) }),
+    ...(automatic && { automatic: true }),
+  };
 }
 
 /** The encrypted requests that are in the queue, by claim. */

@@ -7,7 +7,19 @@ import type { Command, CommandResult } from '../../model/commands.js';
 import type { Adjustment, Claim, EventMark, OrderNews } from '../../model/records.js';
 
 const FOLDER = new URL('./lua/', import.meta.url);
-const PRELUDE = ['sale', 'events', 'claims', 'time', 'rules', 'settling', 'refunds', 'news', 'adjustments', 'steps'];
+const PRELUDE = [
+  'sale',
+  'events',
+  'claims',
+  'time',
+  'rules',
+  'settling',
+  'refunds',
+  'news',
+  'adjustments',
+  'steps',
+  'lease',
+];
 
 /** When Redis is out of memory these are refused before they start. The rest must still be able to settle. */
 const TAKE_UNITS = new Set(['claim', 'pay', 'cart']);

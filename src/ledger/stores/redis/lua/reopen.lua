@@ -6,14 +6,18 @@
 local TERMS = { 'stock', 'unlisted', 'pinned', 'restocked_at', 'paused', 'shop_sold_out', 'supplied_seq', 'archived' }
 
 return recovery(function()
+  local automatic = sale.lease and sale.lease.automatic and sale.lease.inquiry == sale.inquiry
+  if automatic and not holds_lease(sale.lease.holder) then return 'overtaken' end
   for name, address in pairs(input.gateways) do redis.call('HSET', GATEWAYS, name, address) end
   for _, term in ipairs(TERMS) do sale[term] = input.terms[term] end
   local last = redis.call('XREVRANGE', EVENTS, '+', '-', 'COUNT', 1)[1]
+  -- If this recovery dies, the next must not take the raised `seq` for a sign that nothing was lost.
+  if input.after.seq > sale.seq then sale.frozen = 'lost' end
   sale.seq = math.max(sale.seq, input.after.seq, last and seq_of(last[1]) or 0)
   changed = true
   if input.stay_frozen then return 'ok' end
   sale.generation = math.max(now, input.after.generation + 1, sale.generation + 1)
-  sale.frozen, sale.inquiry, sale.watched = nil, nil, nil
-  record_terms('recovered')
+  sale.frozen, sale.inquiry, sale.watched, sale.lease, sale.blocked = nil, nil, nil, nil, nil
+  if automatic then record_terms('recovered', 'automatic', 1) else record_terms('recovered') end
   return 'ok'
 end)

@@ -39,8 +39,8 @@ local function record(event, ...)
 end
 
 -- To be called after the stock, the list of gateways or any other term has been changed.
-local function record_terms(event)
-  record(event, 'stock', sale.stock)
+local function record_terms(event, ...)
+  record(event, 'stock', sale.stock, ...)
   sale.terms_seq = sale.seq
 end
 
