@@ -1,0 +1,133 @@
+import {
+  type DatabaseConnection,
+  DummyDriver,
+  Kysely,
+  MysqlAdapter,
+  MysqlIntrospector,
+  MysqlQueryCompiler,
+  PostgresAdapter,
+  PostgresIntrospector,
+  PostgresQueryCompiler,
+  sql,
+  TableNode,
+} from 'kysely';
+import type { DatabaseConfig } from '../../../../config/config.js';
+import type { Connection } from './connection.js';
+
+/** Rows of up to 30 columns stay below PostgreSQL's 65,535 parameters. */
+const MAX_CHUNK_ROWS = 1000;
+/** Characters. Escaped and in UTF-8, they stay below MariaDB's default packet of 16MB. */
+const MAX_CHUNK_LENGTH = 2 ** 20;
+
+const DIALECTS = {
+  postgres: { Adapter: PostgresAdapter, Compiler: PostgresQueryCompiler, Introspector: PostgresIntrospector },
+  mysql: { Adapter: MysqlAdapter, Compiler: MysqlQueryCompiler, Introspector: MysqlIntrospector },
+};
+
+type AnyRow = Record<string, unknown>;
+
+/** Splits items into runs that fit one statement. An item that is too long by itself goes alone. */
+export function chunksOf<Item>(items: readonly Item[], lengthOf: (item: Item) => number = () => 0): Item[][] {
+  const chunks: Item[][] = [];
+  let length = 0;
+  for (const item of items) {
+    const [last, own] = [chunks.at(-1), lengthOf(item)];
+    const fits = last && last.length < MAX_CHUNK_ROWS && length + own <= MAX_CHUNK_LENGTH;
+    if (fits) last.push(item);
+    else chunks.push([item]);
+    length = fits ? length + own : own;
+  }
+  return chunks;
+}
+
+const textLengthOf = (row: object): number =>
+  Object.values(row).reduce((sum: number, value) => sum + (typeof value === 'string' ? value.length : 0), 0);
+
+/** Kysely on one connection. The pool opens and closes that, and begins and ends its transactions. */
+function kyselyOn<Tables>(connection: Connection, { dialect, prefix }: DatabaseConfig): Kysely<Tables> {
+  const { Adapter, Compiler, Introspector } = DIALECTS[dialect];
+  class PrefixingCompiler extends (Compiler as typeof PostgresQueryCompiler) {
+    protected override visitTable(node: TableNode): void {
+      super.visitTable(TableNode.create(prefix + node.table.identifier.name));
+    }
+  }
+  const only: DatabaseConnection = {
+    executeQuery: (query) => connection.query(query.sql, query.parameters),
+    async *streamQuery<Row>(query: { sql: string; parameters: readonly unknown[] }) {
+      yield await connection.query<Row>(query.sql, query.parameters);
+    },
+  };
+  return new Kysely({
+    dialect: {
+      createDriver: () => Object.assign(new DummyDriver(), { acquireConnection: async () => only }),
+      createAdapter: () => new Adapter(),
+      createQueryCompiler: () => new PrefixingCompiler(),
+      createIntrospector: (db) => new Introspector(db),
+    },
+  });
+}
+
+/** The statements of one transaction. `Tables` gives the rows of each table, by its name without the prefix. */
+export class Session<Tables> {
+  /** It puts the prefix before every table's name, so a table cannot have an alias. */
+  readonly db: Kysely<Tables>;
+  readonly dialect: DatabaseConfig['dialect'];
+  /** Starts the time limit again. Call it before each further page or chunk. */
+  readonly renewTimeLimit: () => void;
+
+  constructor(connection: Connection, config: DatabaseConfig, renewTimeLimit: () => void) {
+    this.db = kyselyOn(connection, config);
+    this.dialect = config.dialect;
+    this.renewTimeLimit = renewTimeLimit;
+  }
+
+  /** Calls `send` for each chunk of `items`, if there are any, and gives each its own time. */
+  async inChunks<Item>(
+    items: readonly Item[],
+    send: (chunk: Item[]) => Promise<unknown>,
+    lengthOf?: (item: Item) => number,
+  ): Promise<void> {
+    for (const [index, chunk] of chunksOf(items, lengthOf).entries()) {
+      if (index > 0) this.renewTimeLimit();
+      await send(chunk);
+    }
+  }
+
+  /** Rejects if a row's key is taken. */
+  insert<Name extends keyof Tables & string>(table: Name, rows: readonly Tables[Name][]): Promise<void> {
+    return this.inChunks(rows as readonly AnyRow[], (chunk) => this.#inserting(table, chunk).execute(), textLengthOf);
+  }
+
+  /**
+   * Inserts rows that all have the same columns. One whose primary `key` is taken replaces the stored row, or with
+   * `keep` leaves it as it is. No key may come twice.
+   */
+  upsert<Name extends keyof Tables & string>(
+    table: Name,
+    key: readonly (keyof Tables[Name] & string)[],
+    rows: readonly Tables[Name][],
+    ifTaken: 'replace' | 'keep' = 'replace',
+  ): Promise<void> {
+    const keys: readonly string[] = key;
+    const replaced = ifTaken === 'keep' ? [] : Object.keys(rows[0] ?? {}).filter((name) => !keys.includes(name));
+    const assign = (names: readonly string[], value: (name: string) => unknown) =>
+      Object.fromEntries(names.map((name) => [name, value(name)]));
+    const send = (chunk: AnyRow[]) => {
+      const insert = this.#inserting(table, chunk);
+      if (this.dialect === 'mysql') {
+        // Setting the key to itself changes nothing. INSERT IGNORE would hide other errors too.
+        const names = replaced.length > 0 ? replaced : keys;
+        return insert.onDuplicateKeyUpdate(assign(names, (name) => sql`values(${sql.id(name)})`)).execute();
+      }
+      const changes = assign(replaced, (name) => sql.id('excluded', name));
+      return insert
+        .onConflict((on) => (replaced.length > 0 ? on.columns(keys).doUpdateSet(changes) : on.doNothing()))
+        .execute();
+    };
+    return this.inChunks(rows as readonly AnyRow[], send, textLengthOf);
+  }
+
+  #inserting(table: string, rows: AnyRow[]) {
+    return (this.db as unknown as Kysely<Record<string, AnyRow>>).insertInto(table).values(rows);
+  }
+}

@@ -1,0 +1,68 @@
+import type { DatabaseConfig } from '../../../../config/config.js';
+import { unlessAborted } from '../../../../lib/deadline.js';
+import type { Connect, Connection, ServerFacts } from './connection.js';
+import { DatabaseError } from './errors.js';
+import { migrate, readSchemaState, type SchemaState } from './migrate.js';
+import { timeLimit } from './pool.js';
+
+// What comes before the first call: checking the server, and bringing the tables up to date.
+
+/** For connecting and the first questions, so that a gateway whose database is frozen still starts soon. */
+const GREETING_TIMEOUT_MS = 5000;
+const MIGRATION_TIMEOUT_MS = 60_000;
+
+export interface SetupReport {
+  server: ServerFacts;
+  /** As it was found. */
+  schema: SchemaState;
+}
+
+/** Loads only the one driver. */
+export async function loadDriver(config: DatabaseConfig): Promise<Connect> {
+  if (config.dialect === 'postgres') {
+    const { PostgresConnection } = await import('./postgres.js');
+    return () => new PostgresConnection(config);
+  }
+  const { MysqlConnection } = await import('./mysql.js');
+  return () => new MysqlConnection(config);
+}
+
+function limited<T>(milliseconds: number, work: Promise<T>): Promise<T> {
+  const { signal, clear } = timeLimit(milliseconds);
+  return unlessAborted(work, signal).finally(clear);
+}
+
+async function greet(connection: Connection, config: DatabaseConfig): Promise<SetupReport> {
+  await connection.open();
+  const server = await connection.describeServer();
+  if (server.unfit) throw new DatabaseError(server.unfit, true);
+  await connection.begin(MIGRATION_TIMEOUT_MS);
+  return { server, schema: await readSchemaState(connection, config) };
+}
+
+/** Rejects unless the server is fit and writable. It changes nothing, and closes the connection. */
+export async function inspect(connection: Connection, config: DatabaseConfig): Promise<SetupReport> {
+  try {
+    const report = await limited(GREETING_TIMEOUT_MS, greet(connection, config));
+    await limited(GREETING_TIMEOUT_MS, connection.query('rollback'));
+    return report;
+  } finally {
+    connection.close();
+  }
+}
+
+/** As `inspect`, but it applies the pending migrations. */
+export async function setUp(connection: Connection, config: DatabaseConfig): Promise<SetupReport> {
+  try {
+    const found = await limited(GREETING_TIMEOUT_MS, greet(connection, config));
+    const isCurrent = found.schema.pending.length === 0;
+    const schema = isCurrent ? found.schema : await limited(MIGRATION_TIMEOUT_MS, migrate(connection, config));
+    await limited(GREETING_TIMEOUT_MS, connection.query('commit'));
+    return { ...found, schema };
+  } finally {
+    connection.close();
+  }
+}
+
+export const warningsOf = ({ risks }: ServerFacts): string[] =>
+  risks.map((risk) => `the database can lose commits in a crash, and a sale could then oversell: ${risk}`);
