@@ -1,12 +1,20 @@
 // Finds the programs that the tests need, or puts them into .cache/. It needs no root and installs nothing elsewhere.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const CACHE = fileURLToPath(new URL('../.cache', import.meta.url));
 
-/** `debian` and `conda` are packages, and `at` is the program's place in Debian's. `variable` may name another copy. */
+/** Debian keeps each version of PostgreSQL in a folder of its own, off the PATH. The newest comes first. */
+const DEBIAN_POSTGRES = (existsSync('/usr/lib/postgresql') ? readdirSync('/usr/lib/postgresql') : [])
+  .sort((a, b) => b - a)
+  .map((version) => `/usr/lib/postgresql/${version}/bin/postgres`);
+
+/**
+ * `debian` and `conda` are packages. `behind` matches the package that Debian's only stands for. `at` matches the folder
+ * in which Debian has the program, and the `tools` that go with it. `variable` may name another copy.
+ */
 const PROGRAMS = {
   'redis-server': {
     variable: 'REDIS_SERVER',
@@ -20,17 +28,32 @@ const PROGRAMS = {
     others: ['/usr/sbin/nginx'],
     ask: '-v',
     debian: ['nginx'],
-    at: 'usr/sbin/nginx',
     conda: 'nginx',
   },
   chromium: {
     variable: 'CHROMIUM',
     others: ['chromium-browser', 'google-chrome', '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'],
     debian: ['chromium', 'chromium-common', 'fonts-dejavu-core'],
-    at: 'usr/lib/chromium/chromium',
+    at: /^usr\/lib\/chromium$/,
   },
   prometheus: { variable: 'PROMETHEUS', debian: ['prometheus'], conda: 'prometheus' },
   promtool: { variable: 'PROMTOOL', debian: ['prometheus'], conda: 'prometheus' },
+  postgres: {
+    variable: 'POSTGRES',
+    others: DEBIAN_POSTGRES,
+    debian: ['postgresql'],
+    behind: /^postgresql-\d+$/,
+    at: /^usr\/lib\/postgresql\/\d+\/bin$/,
+    tools: ['initdb'],
+    conda: 'postgresql',
+  },
+  mysqld: {
+    variable: 'MYSQLD',
+    others: ['/usr/sbin/mysqld'],
+    debian: ['mariadb-server', 'mariadb-server-core', 'mariadb-client-core'],
+    tools: ['mariadb-install-db'],
+    conda: 'mysql-server',
+  },
 };
 
 /** What CI runs the tests on a second time. Debian has neither. */
@@ -56,12 +79,12 @@ function isUsable(command, { ask = '--version', fits = () => true }) {
 
 let listsAreFresh = false;
 
-function unpackDebianPackages(home, name, { debian, at = `usr/bin/${name}` }) {
+function unpackDebianPackages(home, name, { debian, behind, at = /^usr\/s?bin$/, tools = [] }) {
   if (!debian) throw new Error('Debian does not have it');
   const [state, packages] = [join(CACHE, 'apt'), join(home, 'packages')];
   for (const folder of [join(state, 'partial'), packages, join(home, 'bin')]) mkdirSync(folder, { recursive: true });
-  const apt = (...args) =>
-    run('apt-get', ['-o', `Dir::State::Lists=${state}`, '-o', `Dir::Cache=${packages}`, ...args], packages);
+  const settings = ['-o', `Dir::State::Lists=${state}`, '-o', `Dir::Cache=${packages}`];
+  const apt = (...args) => run('apt-get', [...settings, ...args], packages);
   if (!listsAreFresh) apt('update');
   listsAreFresh = true;
   const plan = apt('install', '--simulate', '--no-install-recommends', ...debian);
@@ -69,14 +92,21 @@ function unpackDebianPackages(home, name, { debian, at = `usr/bin/${name}` }) {
   const missing = [...plan.matchAll(/^Inst (\S+) \(/gm)]
     .map(([, name]) => name)
     .filter((name) => /^(?:lib|fontconfig)/.test(name));
-  apt('download', ...debian, ...missing);
+  const meant = behind ? run('apt-cache', [...settings, 'depends', ...debian]).split(/\s+/) : [];
+  apt('download', ...debian, ...meant.filter((name) => behind.test(name)), ...missing);
   for (const file of readdirSync(packages)) if (file.endsWith('.deb')) run('dpkg', ['-x', file, home], packages);
   rmSync(packages, { recursive: true });
 
-  const libraries = readdirSync(home, { recursive: true }).filter((path) => /^(?:usr\/)?lib\/.*\.so[.\d]*$/.test(path));
-  const path = [...new Set(libraries.map((library) => dirname(join(home, library))))].join(':');
-  const settings = `LD_LIBRARY_PATH='${path}' XDG_DATA_HOME='${home}/usr/share' FONTCONFIG_PATH='${home}/etc/fonts:/etc/fonts'`;
-  writeFileSync(join(home, 'bin', name), `#!/bin/sh\n${settings} exec '${home}/${at}' "$@"\n`, { mode: 0o755 });
+  // The scripts find their folder themselves, so that it can be copied elsewhere.
+  const files = readdirSync(home, { recursive: true });
+  const libraries = files.filter((path) => /^(?:usr\/)?lib\/.*\.so[.\d]*$/.test(path));
+  const path = [...new Set(libraries.map((library) => `$home/${dirname(library)}`))].join(':');
+  const variables = `LD_LIBRARY_PATH="${path}" XDG_DATA_HOME="$home/usr/share" FONTCONFIG_PATH="$home/etc/fonts:/etc/fonts"`;
+  for (const command of [name, ...tools]) {
+    const file = files.find((path) => basename(path) === command && at.test(dirname(path)));
+    const script = `#!/bin/sh\nhome=$(cd "$(dirname "$0")/.." && pwd)\n${variables} exec "$home/${file}" "$@"\n`;
+    writeFileSync(join(home, 'bin', command), script, { mode: 0o755 });
+  }
 }
 
 const fromCondaForge =
