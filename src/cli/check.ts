@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import type { DatabaseConfig } from '../config/config.js';
 import { yamlOf } from '../config/presets/trees.js';
 import { readSource } from '../config/source.js';
 import type { Tree } from '../config/tree.js';
@@ -8,10 +9,21 @@ import { Worker } from '../server/worker.js';
 import { type ConfigOption, configOption } from './options.js';
 import { counted } from './words.js';
 
-/** Probes Redis and every upstream server in parallel. Returns whether all of them answered. */
+async function tryDatabase(config: DatabaseConfig): Promise<string> {
+  const { inspect, loadDriver, warningsOf } = await import('../ledger/record/database/sql/setup.js');
+  const connect = await loadDriver(config);
+  const { server, schema } = await inspect(connect(), config);
+  for (const warning of warningsOf(server)) console.error(`warning: ${warning}`);
+  const tables = schema.version === 0 ? 'no tables yet' : `tables of version ${schema.version}`;
+  const next = schema.pending.length > 0 ? '; the first gateway, or "sluice db migrate", will migrate it' : '';
+  return `${server.version}, writable, with ${tables}${next}`;
+}
+
+/** Probes Redis, the database and every upstream server in parallel. Returns whether all of them answered. */
 async function tryConnecting({ config, live }: Worker): Promise<boolean> {
   const checks = live.upstreamPools.upstreams.probe();
   const warn = (_facts: object, message: string) => console.error(`warning: ${message}`);
+  if (config.database) checks.unshift(['database', tryDatabase(config.database)]);
   if (config.redis) checks.unshift(['redis', tryRedis(config.redis, { warn }).then(() => 'it answers')]);
   const results = await Promise.allSettled(checks.map(([, check]) => check));
   for (const [index, result] of results.entries()) {
@@ -25,7 +37,7 @@ async function tryConnecting({ config, live }: Worker): Promise<boolean> {
 export const check = new Command('check')
   .description('validate the config without serving, and warn of likely mistakes; exit 1 on errors')
   .addOption(configOption())
-  .option('--connect', 'also try Redis and every upstream server')
+  .option('--connect', 'also try Redis, the database and every upstream server')
   .option('--expand', 'print the config with its preset written out')
   .action(async ({ config: file, connect, expand }: ConfigOption & { connect?: true; expand?: true }) => {
     const worker = await Worker.build(readSource(file, process.env));

@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { ConfigError } from '../config/problems.js';
+import { DatabaseError } from '../ledger/record/database/sql/errors.js';
 import { OperatorError } from '../lib/errors.js';
 import { refuseOnWindows } from './platform.js';
 
@@ -13,6 +14,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ['probe', async () => (await import('./probe.js')).probe],
   ['schema', async () => (await import('./schema.js')).schema],
   ['sale', async () => (await import('./sale/index.js')).sale],
+  ['db', async () => (await import('./db/index.js')).db],
   ['cache', async () => (await import('./cache.js')).cache],
   ['rehearse', async () => (await import('./rehearse/index.js')).rehearse],
   ['demo', async () => (await import('./demo.js')).demo],
@@ -33,9 +35,11 @@ for (const load of requested ? [requested] : COMMANDS.values()) program.addComma
 try {
   await program.parseAsync();
 } catch (error) {
-  // An OS or Redis error needs only its message. Only a bug in Sluice needs a stack.
+  // An error of the OS, Redis or the database needs only its message. Only a bug in Sluice needs a stack.
   const isExpected =
-    error instanceof OperatorError || (error instanceof Error && ('syscall' in error || 'command' in error));
+    error instanceof OperatorError ||
+    error instanceof DatabaseError ||
+    (error instanceof Error && ('syscall' in error || 'command' in error));
   if (error instanceof ConfigError) console.error(error.message);
   else console.error('sluice:', isExpected ? error.message : error);
   process.exitCode = 1;

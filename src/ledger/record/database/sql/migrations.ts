@@ -79,6 +79,9 @@ const FIRST_TABLES: TableDefinition[] = [
   { name: 'probes', columns: { id: 'integer', probed_at: 'time' }, primaryKey: ['id'] },
 ];
 
+/** Those that gateways write to, as of the latest version. */
+export const TABLES: readonly TableDefinition[] = FIRST_TABLES;
+
 export const MIGRATIONS: readonly Migration[] = [
   {
     version: 1,

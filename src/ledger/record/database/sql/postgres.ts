@@ -3,7 +3,7 @@ import { checkServerIdentity } from 'node:tls';
 import type { QueryResult } from 'kysely';
 import pg from 'pg';
 import type { DatabaseConfig } from '../../../../config/config.js';
-import { type Connection, type ServerFacts, SILENCE_TIMEOUT_MS } from './connection.js';
+import { CALL_TIMEOUT_MS, type Connection, type ServerFacts, SILENCE_TIMEOUT_MS } from './connection.js';
 import { fromDriver, readOnlyError } from './errors.js';
 
 const APPLICATION = 'sluice';
@@ -29,16 +29,16 @@ const END_STALLED = `
   select pg_terminate_backend(pid) from pg_stat_activity
   where datname = current_database() and usename = current_user and application_name = '${APPLICATION}'
     and state = 'active' and wait_event = 'ClientRead'
-    and state_change < clock_timestamp() - interval '${SILENCE_TIMEOUT_MS} ms'`;
+    and state_change < clock_timestamp() - interval '${CALL_TIMEOUT_MS} ms'`;
 
 function tlsOptions({ tls, host }: DatabaseConfig): pg.ClientConfig['ssl'] {
   if (!tls) return false;
-  const { verify, servername = host, ...files } = tls;
+  const { verify, ...options } = tls;
   return {
-    ...files,
+    ...options,
     rejectUnauthorized: verify !== 'none',
     checkServerIdentity: (_host, certificate) =>
-      verify === 'full' ? checkServerIdentity(servername, certificate) : undefined,
+      verify === 'full' ? checkServerIdentity(tls.servername ?? host, certificate) : undefined,
   };
 }
 

@@ -3,6 +3,7 @@ import { unlessAborted } from '../../../../lib/deadline.js';
 import type { Connect, Connection, ServerFacts } from './connection.js';
 import { DatabaseError } from './errors.js';
 import { migrate, readSchemaState, type SchemaState } from './migrate.js';
+import { TABLES } from './migrations.js';
 import { timeLimit } from './pool.js';
 
 // What comes before the first call: checking the server, and bringing the tables up to date.
@@ -40,10 +41,21 @@ async function greet(connection: Connection, config: DatabaseConfig): Promise<Se
   return { server, schema: await readSchemaState(connection, config) };
 }
 
-/** Rejects unless the server is fit and writable. It changes nothing, and closes the connection. */
+/** Statements that need each grant, and match no row. */
+async function tryGrants(connection: Connection, { prefix }: DatabaseConfig): Promise<void> {
+  for (const { name, primaryKey } of TABLES) {
+    const [table, column] = [prefix + name, primaryKey[0]];
+    await connection.query(`insert into ${table} select * from ${table} where false`);
+    await connection.query(`update ${table} set ${column} = ${column} where false`);
+    await connection.query(`delete from ${table} where false`);
+  }
+}
+
+/** Rejects unless the server is fit, and the user may write. It changes nothing, and closes the connection. */
 export async function inspect(connection: Connection, config: DatabaseConfig): Promise<SetupReport> {
   try {
     const report = await limited(GREETING_TIMEOUT_MS, greet(connection, config));
+    if (report.schema.pending.length === 0) await limited(GREETING_TIMEOUT_MS, tryGrants(connection, config));
     await limited(GREETING_TIMEOUT_MS, connection.query('rollback'));
     return report;
   } finally {
