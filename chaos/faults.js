@@ -1,16 +1,20 @@
-import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { writePlugin } from '../test/support/plugin.js';
 import { buy, pay } from '../test/support/sale.js';
 import { startShop } from '../test/support/shop.js';
 import { cluster, lossyWire, sentinel, standalone } from '../test/support/topologies.js';
 import { inParallel, until } from '../test/support/wait.js';
+import { DATABASE_FAULTS } from './database.js';
+import { stateDirOf } from './fleet.js';
 import { PATIENCE } from './operator.js';
 import { awhile, oneOf } from './random.js';
 
 // A fault says which Redis it needs, and `strike` does the harm and brings back what it took down. It may also fix what
 // a round otherwise chooses: `mode`, `queued`, `source`, `gateways`, `hold`, `connections` to the shop, and the `latest`
 // share of the stock that is sold before the strike. A function draws a fault for each round.
+//
+// With `needs`, it runs only on `journals` or only on a `database`. With journals, `mayOversell` excuses an oversale,
+// and only `forbidsCommands` makes a manual recovery fail the run. With a database, nothing is excused.
 
 const durable = (t) => standalone(t, undefined, ['appendonly yes', 'appendfsync always']);
 
@@ -20,6 +24,11 @@ async function behindLossyWire(t) {
   const { master } = await standalone(t);
   const wire = await lossyWire(t, master);
   return { master, wire, redis: { url: wire.url } };
+}
+
+async function behindOwnWires(t) {
+  const store = await standalone(t);
+  return { ...store, newWire: () => lossyWire(t, store.master) };
 }
 
 const REDIS_FAULTS = {
@@ -117,7 +126,7 @@ function failover(topology, min_replicas) {
   return {
     topology,
     min_replicas,
-    // Asynchronous replication promises nothing, so there the count is reported and not judged.
+    // With journals, asynchronous replication promises nothing, so there the count is reported and not judged.
     mayOversell: min_replicas === 0,
     strike({ store, random, source }) {
       const lagging = random() < 0.75 ? () => awhile(random, 600) : undefined;
@@ -142,21 +151,78 @@ function duringCallbacks(interrupt) {
   };
 }
 
+/** Waits until the shop has sold `units` more. */
+function untilSold(shop, units) {
+  const before = shop.unitsSold();
+  return until(() => shop.unitsSold() >= before + units, PATIENCE);
+}
+
+/** A replica that lacks the latest sales is promoted, and no gateway that knew of them is left. */
+const replacedInFailover = (topology) => ({
+  topology,
+  needs: 'database',
+  latest: 0.6,
+  async strike({ store, fleet, shop }) {
+    await store.failOver(async () => {
+      await untilSold(shop, 30);
+      await fleet.discardAll();
+    });
+    await fleet.refill();
+  },
+});
+
+/** Steps of a recovery, as Redis is sent them. Its leader is killed just after one of them has run. */
+const RECOVERY_STEPS = {
+  'with the lease': /"action":"take"/,
+  'while it restores claims': /"op":"restore"/,
+  'as it reopens the sale': /"op":"reopen"/,
+};
+
+function killLeader(random) {
+  const [name, step] = oneOf(random, Object.entries(RECOVERY_STEPS));
+  return {
+    name,
+    topology: behindOwnWires,
+    forbidsCommands: true,
+    // So that no other sale's recovery is taken for this one's.
+    source: 'file',
+    async strike({ store, fleet, database }) {
+      for (const { wire } of fleet.serving()) wire.losingAfter = step;
+      await store.master.call('FLUSHALL');
+      const leader = await until(() => fleet.serving().find(({ wire }) => wire.lost > 0), PATIENCE);
+      for (const { wire } of fleet.serving()) wire.losingAfter = undefined;
+      if (database) return fleet.discard(leader);
+      // The next leader needs this one's journal.
+      await fleet.stop(leader);
+      await fleet.start(leader);
+    },
+  };
+}
+
 /** Draws one of `faults`, and gives it its name. */
 function draw(random, faults) {
   const [name, fault] = oneOf(random, Object.entries(faults));
   return { ...fault, name };
 }
 
+/** A fault of Redis, and another at about the same time. */
+const together = (ofRedis, other) => ({
+  ...other,
+  topology: ofRedis.topology,
+  name: `${ofRedis.name} and ${other.name}`,
+  strike: (round) =>
+    Promise.all([ofRedis, other].map(({ strike }) => awhile(round.random, 300).then(() => strike(round)))),
+});
+
 export const FAULTS = {
   ...GATEWAY_FAULTS,
   ...REDIS_FAULTS,
   'flush-and-kill-gateway': {
     topology: standalone,
-    async strike({ store, fleet, operator }) {
+    async strike({ store, database, fleet, operator }) {
       const victim = await fleet.pick();
       await Promise.all([fleet.stop(victim), store.master.call('FLUSHALL')]);
-      operator.journals.push(join(dirname(victim.file), '.sluice'));
+      if (!database) operator.journals.push(stateDirOf(victim.file));
     },
   },
   'sentinel-failover': failover(sentinel, 1),
@@ -164,16 +230,7 @@ export const FAULTS = {
   'sentinel-failover-async': failover(sentinel, 0),
   'cluster-failover-async': failover(replicatedCluster, 0),
 
-  'two-faults'(random) {
-    const [ofRedis, ofGateway] = [draw(random, REDIS_FAULTS), draw(random, { ...GATEWAY_FAULTS, stall })];
-    return {
-      ...ofGateway,
-      topology: ofRedis.topology,
-      name: `${ofRedis.name} and ${ofGateway.name}`,
-      strike: (round) =>
-        Promise.all([ofRedis, ofGateway].map(({ strike }) => awhile(random, 300).then(() => strike(round)))),
-    };
-  },
+  'two-faults': (random) => together(draw(random, REDIS_FAULTS), draw(random, { ...GATEWAY_FAULTS, stall })),
 
   // Orders that have their units wait for a connection to the shop, and the units are sold again meanwhile.
   'suspend-gateway': {
@@ -228,8 +285,7 @@ export const FAULTS = {
       const first = await fleet.pick();
       await fleet.stop(first, 'SIGTERM');
       const second = await fleet.start();
-      const before = shop.unitsSold();
-      await until(() => shop.unitsSold() >= before + 40, PATIENCE);
+      await untilSold(shop, 40);
       await fleet.stop(second);
       await store.master.call('FLUSHALL');
       await fleet.start(first);
@@ -246,4 +302,59 @@ export const FAULTS = {
     ...draw(random, { ...REDIS_FAULTS, reload: GATEWAY_FAULTS.reload }),
     mode: 'webhooks',
   }),
+
+  'kill-leader': killLeader,
+  'scale-in-and-flush': {
+    topology: standalone,
+    needs: 'journals',
+    forbidsCommands: true,
+    latest: 0.6,
+    async strike({ store, fleet, random }) {
+      await fleet.discard(await fleet.pick(), 'SIGTERM');
+      await awhile(random, 500);
+      await store.master.call('FLUSHALL');
+    },
+  },
+
+  ...DATABASE_FAULTS,
+  'database-and-redis': (random) => together(draw(random, REDIS_FAULTS), draw(random, DATABASE_FAULTS)),
+  'lose-disks': {
+    topology: standalone,
+    needs: 'database',
+    latest: 0.5,
+    async strike({ store, fleet }) {
+      for (const gateway of fleet.serving()) {
+        await fleet.discard(gateway);
+        await fleet.start();
+      }
+      await store.master.call('FLUSHALL');
+    },
+  },
+  'callback-and-lose-disks': {
+    ...duringCallbacks(({ fleet }) => fleet.discardAll().then(fleet.refill)),
+    needs: 'database',
+  },
+  'replace-all-and-flush': {
+    topology: standalone,
+    needs: 'database',
+    async strike({ store, fleet }) {
+      await fleet.discardAll();
+      await store.master.call('FLUSHALL');
+      await fleet.refill();
+    },
+  },
+  'replace-all-and-old-snapshot': {
+    topology: standalone,
+    needs: 'database',
+    latest: 0.6,
+    async strike({ store, fleet, shop }) {
+      await store.master.call('SAVE');
+      await untilSold(shop, 30);
+      await Promise.all([fleet.discardAll(), store.master.kill()]);
+      await store.master.start();
+      await fleet.refill();
+    },
+  },
+  'replace-all-and-sentinel-failover': replacedInFailover(sentinel),
+  'replace-all-and-cluster-failover': replacedInFailover(replicatedCluster),
 };

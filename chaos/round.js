@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { importSales } from '../test/support/catalogue.js';
+import { DIALECTS } from '../test/support/database.js';
 import { claimsIn, saleConfig } from '../test/support/sale.js';
 import { tally, until } from '../test/support/wait.js';
 import { startCrowd } from './crowd.js';
+import { startRecord } from './database.js';
 import { startFleet } from './fleet.js';
 import { MODES } from './modes.js';
 import { createOperator, PATIENCE } from './operator.js';
@@ -15,6 +17,9 @@ const STOCK = 200;
 /** Where the sale comes from. In a campaign, it is the campaign that limits each buyer. */
 export const SOURCES = ['file', 'api', 'campaign'];
 
+/** Where the gateways record their claims. */
+export const RECORDS = ['journal', ...DIALECTS];
+
 /** Enough other sales that each is polled only while it is in use. */
 const OTHER_SALES = Array.from({ length: 20 }, (_, index) => ({ name: `other${index}`, sku: `o${index}`, stock: 1 }));
 
@@ -26,7 +31,7 @@ function moveToApi(config, source) {
   return [{ ...phone, ...(source === 'campaign' && { campaign: 'spring', per_user: STOCK }) }, ...OTHER_SALES];
 }
 
-function configOf({ fault, mode, queued, store, shop, build }) {
+function configOf({ fault, mode, queued, store, database, shop, build }) {
   const config = saleConfig({
     shop,
     redis: { ...store.redis, min_replicas: fault.min_replicas ?? 0 },
@@ -40,6 +45,7 @@ function configOf({ fault, mode, queued, store, shop, build }) {
     on_success: mode.on_success,
     watch: 'off',
   });
+  if (database) config.database = database.url;
   if (fault.connections) config.upstreams.shop.connections = fault.connections;
   if (mode.settle) {
     config.routes.unshift({ name: 'settle', match: { path: '/settle' }, chain: [{ settle: mode.settle(build) }] });
@@ -78,24 +84,26 @@ async function describe(gateway) {
 }
 
 /** One sale with a fault in the middle of it, and then an operator who follows the runbook. */
-export async function playRound(t, fault, random, build) {
+export async function playRound(t, { fault, record, random, build }) {
   const mode = MODES[fault.mode ?? oneOf(random, ['sell', 'checkout'])];
   const queued = fault.queued ?? random() < 0.5;
   const announce = webhookSender(t, random, () => fleet.pick());
+  const database = record === 'journal' ? undefined : await startRecord(t, record, fault);
   const [store, shop] = await Promise.all([fault.topology(t), startJudgingShop(t, { random, mode, announce })]);
-  const config = configOf({ fault, mode, queued, store, shop, build });
+  const config = configOf({ fault, mode, queued, store, database, shop, build });
   const source = fault.source ?? build.source ?? oneOf(random, SOURCES);
   const imported = source === 'file' ? undefined : moveToApi(config, source);
-  const fleet = await startFleet(t, { config, size: fault.gateways ?? 3, random, cli: build.cli });
+  const size = fault.gateways ?? 3;
+  const fleet = await startFleet(t, { config, size, random, cli: build.cli, newWire: store.newWire });
   if (imported) await importSales(await fleet.pick(), imported);
   const crowd = startCrowd(t, { fleet, mode, random });
-  const operator = createOperator({ fleet, shop, crowd, mode });
+  const operator = createOperator({ fleet, shop, crowd, mode, build });
 
   // Some faults come when the last units are going, which is when a lost claim would be sold again.
   const strikeAt = STOCK * (0.1 + ((fault.latest ?? 0.9) - 0.1) * random());
   try {
     await until(() => shop.unitsSold() >= strikeAt || (shop.unitsSold() > STOCK / 2 && isUsedUp(fleet)), PATIENCE);
-    await fault.strike({ t, store, fleet, shop, crowd, operator, random, source });
+    await fault.strike({ t, store, database, fleet, shop, crowd, operator, random, source });
 
     await operator.whenOpen();
     await sleep(1000);
@@ -114,6 +122,7 @@ export async function playRound(t, fault, random, build) {
     queued: Number(queued),
     imported: Number(source !== 'file'),
     stale: shop.stale,
+    automatic: fleet.logged(/recovered automatically/).filter(({ sale }) => sale === 'phone').length,
     ...operator.counts,
   };
 }

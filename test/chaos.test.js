@@ -5,9 +5,9 @@ import { ROOT } from './support/gateway.js';
 
 t.test('a short seeded round of faults breaks no promise', async (t) => {
   const faults = ['drop-replies', 'flush-and-kill-gateway', 'sentinel-failover'];
-  const args = ['chaos/run.js', '--seed', '1', '--jobs', '1', '--fault', ...faults];
+  const args = ['chaos/run.js', '--seed', '1', '--jobs', '1', '--record', 'journal', '--fault', ...faults];
   const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: ROOT });
   t.match(stdout, /Every promise held/);
   t.match(stdout, /│ 1 +│ 1 +│/, 'some rounds queue their orders');
-  for (const fault of faults) t.match(stdout, new RegExp(`${fault} +│ 1 +│ [01] +│ [01] +│ 0 +│ 0 +│ 0 +│ 0 `));
+  for (const fault of faults) t.match(stdout, new RegExp(`${fault}, \\w+ +│ 1 +│ [01] +│ [01] +│ 0 +│ 0 +│ 0 +│ 0 `));
 });

@@ -154,15 +154,21 @@ export async function slotMigration(key, from, to, bystanders = []) {
   };
 }
 
-/** A wire to a server that can lose replies: the commands arrive and run, and nothing comes back. */
+/**
+ * A wire to a server that can lose replies: the commands arrive and run, and nothing comes back. With `losing` every
+ * connection loses them, and with the pattern `losingAfter` only those that send a match.
+ */
 export async function lossyWire(t, server) {
   const clients = new Set();
-  const wire = { losing: false, lost: 0 };
+  const wire = { losing: false, losingAfter: undefined, lost: 0 };
   const relay = createServer((client) => {
     const upstream = connect(server.port, '127.0.0.1').on('error', () => {});
     clients.add(client);
     client.on('close', () => clients.delete(client) && upstream.end()).pipe(upstream);
     let deaf = false;
+    client.on('data', (command) => {
+      deaf ||= wire.losingAfter?.test(command.toString('latin1'));
+    });
     upstream
       .on('close', () => client.destroy())
       .on('data', (reply) => {
@@ -172,9 +178,11 @@ export async function lossyWire(t, server) {
         else client.write(reply);
       });
   });
-  wire.url = `redis://127.0.0.1:${await listen(t, relay)}`;
+  wire.port = await listen(t, relay);
+  wire.url = `redis://127.0.0.1:${wire.port}`;
   wire.mend = async () => {
     wire.losing = false;
+    wire.losingAfter = undefined;
     await Promise.all([...clients].map((client) => once(client.destroy(), 'close')));
   };
   return wire;
