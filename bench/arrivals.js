@@ -31,7 +31,7 @@ export async function arrive(port, { total, rate, connections = 512 }, requestAt
   const statuses = {};
   const idle = [];
   let [sent, answered, failure] = [0, 0];
-  let began;
+  let [began, ended] = [0, 0];
 
   function sendWhatIsDue() {
     const due = Math.min(total, ((performance.now() - began) * rate) / 1000);
@@ -56,7 +56,7 @@ export async function arrive(port, { total, rate, connections = 512 }, requestAt
       const micros = Math.ceil(1000 * (performance.now() - line.dueAt)) || 1;
       latency.record(micros);
       if (line.dueAt > began + RUSH) afterRush.record(micros);
-      answered++;
+      if (++answered === total) ended = performance.now();
       idle.push(line);
     }
     line.socket = connect({ port, host: '127.0.0.1', noDelay: true, onread: { buffer, callback } });
@@ -74,7 +74,7 @@ export async function arrive(port, { total, rate, connections = 512 }, requestAt
   await until(() => answered === total || failure);
   if (failure) throw failure;
   for (const { socket } of lines) socket.destroy();
-  return { statuses, latency, afterRush };
+  return { statuses, latency, afterRush, seconds: (ended - began) / 1000 };
 }
 
 /** One metric's series on a gateway, as `[labels, value]`. */

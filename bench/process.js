@@ -50,6 +50,24 @@ export function cpuTime(pids) {
   return total;
 }
 
+/** Microseconds in one of the ticks that /proc counts in. */
+const TICK = 10_000;
+
+/** Coarser than `cpuTime`, but it also counts the threads and children that have ended, as a database's do. */
+export function lifetimeCpuTime(pid) {
+  const own = read(`${pid}/stat`).split(') ').at(-1).split(' ').slice(11, 15);
+  const children = read(`${pid}/task/${pid}/children`).match(/\d+/g) ?? [];
+  let total = own.reduce((sum, ticks) => sum + ticks * TICK, 0);
+  for (const child of children) {
+    try {
+      total += lifetimeCpuTime(child);
+    } catch (error) {
+      if (!['ENOENT', 'ESRCH'].includes(error.code)) throw error;
+    }
+  }
+  return total;
+}
+
 /** Resident megabytes: now, and at their most. */
 export function memoryOf(pid) {
   const megabytes = (name) => Number(new RegExp(`${name}:\\s*(\\d+)`).exec(read(`${pid}/status`))[1]) / 1024;
