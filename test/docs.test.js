@@ -6,6 +6,7 @@ import t from 'tap';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { readPlan } from '../dist/src/cli/rehearse/plan.js';
 import { Variables } from '../dist/src/config/variables.js';
+import { TABLES } from '../dist/src/ledger/record/database/sql/migrations.js';
 import * as sdk from '../dist/src/sdk/index.js';
 import { Worker } from '../dist/src/server/worker.js';
 import { ROOT } from './support/gateway.js';
@@ -147,11 +148,11 @@ t.test('the reasons in the docs are those of the code', async (t) => {
 });
 
 t.test('the metrics in the docs are those of the code', async (t) => {
-  const cookies = ['sluice_visitor'];
+  const cookiesAndTables = ['visitor', 'migrations', ...TABLES.map(({ name }) => name)].map((name) => `sluice_${name}`);
   const namesIn = (texts, pattern) =>
     missing(
       texts.flatMap((text) => text.match(pattern) ?? []),
-      cookies,
+      cookiesAndTables,
     );
   // Some are registered only when they are first used, and some have names that are put together.
   const sources = [...filesIn('src', /\.ts$/), ...filesIn('plugins', /\.ts$/)].map(read);

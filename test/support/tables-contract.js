@@ -117,7 +117,7 @@ export function testSaleTables(t, open) {
     const queued = (id) => claimOf('a', id, { state: 'queued', place: id });
     const large = 'QUJD'.repeat(400_000);
     await save('a', { claims: [1, 2, 3].map(queued), requests: { 'a.1': 'one', 'a.2': large, 'a.3': 'three' } });
-    await save('a', { claims: [queued(1)], requests: { 'a.1': 'again' } });
+    await save('a', { claims: [queued(1)], requests: { 'a.1': large, 'a.2': 'again' } });
     await save('a', { claims: [{ ...queued(3), state: 'sold' }] });
     await save('a', { claims: [{ ...queued(4), state: 'failed' }], requests: { 'a.4': 'four' } });
     const { requests } = await contents('a');

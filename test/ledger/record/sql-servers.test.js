@@ -4,6 +4,7 @@ import { inspect } from 'node:util';
 import pg from 'pg';
 import t from 'tap';
 import { database as schema } from '../../../dist/src/config/database.js';
+import { TABLES } from '../../../dist/src/ledger/record/database/sql/migrations.js';
 import { loadDriver } from '../../../dist/src/ledger/record/database/sql/setup.js';
 import { blankRow } from '../../../dist/src/ledger/record/database/tables.js';
 import { OperatorError } from '../../../dist/src/lib/errors.js';
@@ -41,7 +42,7 @@ async function createUser({ dialect, name, url, query }, kind) {
 }
 
 const [redis, shop] = [await startRedis(t, { config: ['appendonly yes'] }), await startShop(t)];
-const certificate = makeCertificate(t, 'DNS:db.test');
+const certificate = makeCertificate(t, 'DNS:db.test,IP:127.0.0.1');
 const command = (t, args, database) => sluice([...args, '-c', writeConfig(t, { shop, redis: redis.url, database })]);
 
 // Much of the time goes to waiting for timeouts, so the two servers are tested side by side.
@@ -52,8 +53,13 @@ for (const dialect of DIALECTS) {
     const isPostgres = dialect === 'postgres';
 
     t.test('the contract', async (t) => {
-      let tests = 0;
-      testSaleTables(t, async (t) => (await connectDatabase(t, server.url, { prefix: `test${++tests}_` })).sales);
+      const database = await connectDatabase(t, server.url, { prefix: 'contract_' });
+      testSaleTables(t, async () => {
+        await database.run(async ({ db }) => {
+          for (const { name } of TABLES) await db.deleteFrom(name).execute();
+        });
+        return database.sales;
+      });
     });
 
     t.test('of many gateways that start at once, one migrates', async (t) => {
@@ -259,10 +265,10 @@ for (const dialect of DIALECTS) {
       const probe = async (query, tls) => (await connectDatabase(t, server.url + query, { tls })).probe();
       const ca = certificate.cert;
       await t.resolves(probe('?sslmode=require'));
-      await t.resolves(probe('?sslmode=verify-ca', { ca }));
+      await t.resolves(probe('?sslmode=verify-ca', { ca, servername: 'other.test' }));
       await t.resolves(probe('', { ca, servername: 'db.test' }));
       await t.rejects(probe('', true), /cannot be used: self-signed certificate/);
-      await t.rejects(probe('', { ca }), /cannot be used: .*does not match/);
+      await t.resolves(probe('', { ca }));
       await t.rejects(probe('', { ca, servername: 'other.test' }), /cannot be used: .*does not match/);
     });
   });

@@ -64,7 +64,11 @@ const FIRST_TABLES: TableDefinition[] = [
     },
     primaryKey: ['sale', 'seq'],
   },
-  { name: 'requests', columns: { sale: 'key', id: 'key', request: 'text' }, primaryKey: ['sale', 'id'] },
+  {
+    name: 'requests',
+    columns: { sale: 'key', id: 'key', part: 'integer', parts: 'integer', request: 'text' },
+    primaryKey: ['sale', 'id', 'part'],
+  },
   {
     name: 'news',
     columns: { sale: 'key', id: 'key', order_id: 'text', expires_at: 'time', data: 'text' },

@@ -39,6 +39,8 @@ export class MysqlConnection implements Connection {
     const { host, port, user, password, name, tls } = config;
     this.#config = config;
     this.#socket = connect({ host, port, noDelay: true });
+    // For an IP address the driver tells TLS no host. Node then checks the certificate against this, or else "localhost".
+    Object.assign(this.#socket, { _host: tls?.servername ?? host });
     this.#client = mysql.createConnection({
       stream: this.#socket,
       host: tls?.servername ?? host,

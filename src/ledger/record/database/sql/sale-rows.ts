@@ -4,6 +4,8 @@ import { keyOf, readable, timestamp } from './values.js';
 
 // The ledger's records as rows. Sluice reads `data` back. The columns beside it are for searching, and for people.
 
+const REQUEST_PART_LENGTH = 2 ** 19;
+
 export const fromSale = ({ name, head, terms, units, gateways, recovery }: SaleRow) => ({
   name,
   stock: terms.stock,
@@ -56,6 +58,29 @@ export const fromChange = (sale: string, { seq, generation, nonce, type, at, cla
   stock: stock ?? null,
 });
 
+/** A request may be larger than MySQL's largest statement, so it is stored in parts. */
+export function fromRequest(sale: string, id: string, request: string) {
+  const parts = Math.ceil(request.length / REQUEST_PART_LENGTH) || 1;
+  return Array.from({ length: parts }, (_, part) => ({
+    sale,
+    id,
+    part,
+    parts,
+    request: request.slice(part * REQUEST_PART_LENGTH, (part + 1) * REQUEST_PART_LENGTH),
+  }));
+}
+
+/** `rows` are in order. Parts beyond the count in the first are of a later request, which did not replace it. */
+export function toRequests(rows: readonly SaleSchema['requests'][]): Record<string, string> {
+  const requests: Record<string, string> = {};
+  let count = 0;
+  for (const { id, part, parts, request } of rows) {
+    if (Number(part) === 0) count = Number(parts);
+    if (Number(part) < count) requests[id] = (requests[id] ?? '') + request;
+  }
+  return requests;
+}
+
 export const fromNews = (sale: string, news: OrderNews) => ({
   sale,
   id: keyOf(news.order),
@@ -77,7 +102,7 @@ export interface SaleSchema {
   sales: ReturnType<typeof fromSale>;
   claims: ReturnType<typeof fromClaim>;
   changes: ReturnType<typeof fromChange>;
-  requests: { sale: string; id: string; request: string };
+  requests: ReturnType<typeof fromRequest>[number];
   news: ReturnType<typeof fromNews>;
   adjustments: ReturnType<typeof fromAdjustment>;
 }

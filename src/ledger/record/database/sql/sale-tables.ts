@@ -16,7 +16,17 @@ import {
   type SaleWrite,
 } from '../tables.js';
 import type { Transactions } from './pool.js';
-import { fromAdjustment, fromChange, fromClaim, fromNews, fromSale, type SaleSchema, toSale } from './sale-rows.js';
+import {
+  fromAdjustment,
+  fromChange,
+  fromClaim,
+  fromNews,
+  fromRequest,
+  fromSale,
+  type SaleSchema,
+  toRequests,
+  toSale,
+} from './sale-rows.js';
 import { chunksOf, type Session } from './session.js';
 import { timestamp } from './values.js';
 
@@ -97,14 +107,24 @@ export class SqlSaleTables implements SaleTables {
   /** A request can be megabytes long, so the lengths are read first, and decide how many are read at once. */
   async #readRequests(sale: string): Promise<Record<string, string>> {
     const lengths = await this.#inPages((session, after) =>
-      pageOf(session, 'requests', sale, after).select(sql<number>`octet_length(request)`.as('length')).execute(),
+      pageOf(session, 'requests', sale, after)
+        .select(sql<string>`sum(octet_length(request))`.as('length'))
+        .groupBy('id')
+        .execute(),
     );
     const requests: Record<string, string> = {};
-    for (const chunk of chunksOf(lengths, ({ length }) => length)) {
+    for (const chunk of chunksOf(lengths, ({ length }) => Number(length))) {
       const ids = chunk.map(({ id }) => id);
       const read = ({ db }: SaleSession) =>
-        db.selectFrom('requests').select(['id', 'request']).where('sale', '=', sale).where('id', 'in', ids).execute();
-      for (const { id, request } of await this.#transactions.run(read, BULK)) requests[id] = request;
+        db
+          .selectFrom('requests')
+          .selectAll()
+          .where('sale', '=', sale)
+          .where('id', 'in', ids)
+          .orderBy('id')
+          .orderBy('part')
+          .execute();
+      Object.assign(requests, toRequests(await this.#transactions.run(read, BULK)));
     }
     return requests;
   }
@@ -157,9 +177,9 @@ async function save(session: SaleSession, sale: string, write: SaleWrite): Promi
   await session.upsert('news', key, toRows(news, fromNews));
   await session.upsert('adjustments', key, toRows(adjustments, fromAdjustment));
 
-  const added = Object.entries(requests).map(([id, request]) => ({ sale, id, request }));
+  const added = Object.entries(requests).flatMap(([id, request]) => fromRequest(sale, id, request));
   const delivered = claims.filter(({ place, state }) => place !== undefined && state !== 'queued').map(({ id }) => id);
-  await session.upsert('requests', key, added, 'keep');
+  await session.upsert('requests', [...key, 'part'], added, 'keep');
   await session.inChunks(delivered, (ids) =>
     db.deleteFrom('requests').where('sale', '=', sale).where('id', 'in', ids).execute(),
   );
