@@ -63,7 +63,11 @@ export async function startGateway(source: Source, options: WorkerOptions = {}):
   async function stopWorkers(): Promise<void> {
     const others = threads.stop();
     if (listening) inLockstep(barrier, workers, () => listener.stopAccepting());
-    await Promise.all([others.catch(() => {}), worker.drain()]);
+    const isClean = others.then(
+      () => listening,
+      () => false,
+    );
+    await Promise.all([isClean, worker.drain(isClean)]);
     await admin?.close();
     await others;
   }

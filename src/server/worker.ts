@@ -175,7 +175,7 @@ export class Worker {
   }
 
   /** Once the listener has stopped accepting: finishes what is in flight, settles its claims, and closes everything. */
-  async drain(): Promise<void> {
+  async drain(isLast?: Promise<boolean>): Promise<void> {
     const { saleClients, fleet } = this.#resources;
     this.interrupt();
     await this.#next?.refuse();
@@ -190,8 +190,9 @@ export class Worker {
     this.#running.clear();
     await Promise.all(running.map((generation) => generation.disconnect()));
     await until(() => running.every(({ routes }) => routes.inFlight === 0) && saleClients.settled, SETTLE_TIMEOUT_MS);
+    const inFlightAtEnd = running.reduce((sum, { routes }) => sum + routes.inFlight, 0);
     await Promise.all([...running.map(({ routes }) => routes.close()), this.#retirements.close()]);
-    await Promise.all([saleClients.close(), fleet.close()]);
+    await Promise.all([saleClients.close(inFlightAtEnd === 0 ? isLast : undefined), fleet.close()]);
   }
 
   #prepareNext(): Promise<void> {

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import pLimit from 'p-limit';
 import type { WebhookConfig } from '../../config/config.js';
 import { Coalescer } from '../../lib/coalescer.js';
@@ -7,7 +8,7 @@ import { restockingStep, wasFiledLate } from '../catalogue/opening.js';
 import { Webhook } from '../events/webhook.js';
 import { compareMarks, type SaleRecord, type SaleStatus } from '../model/records.js';
 import { CALL_TIMEOUT_MS, POLL_INTERVAL_MS } from '../model/timing.js';
-import { journalledSales } from '../record/state-dir.js';
+import { journalFolder, journalledSales } from '../record/state-dir.js';
 import type { Store } from '../stores/store.js';
 import type { SaleClient } from './sale-client.js';
 import type { SaleSync, SyncContext } from './sale-sync.js';
@@ -182,6 +183,7 @@ export class SaleActivity {
     } else {
       if (order > 0) view.status = { ...record, now: view.now() };
       if (lead && record.seq > 0) void catalogue.markOpened(view.config.name);
+      if (lead && record.hand_over) this.#sales.client(view).onHandOver(record);
       if (lead && this.#belongsInJournal(view, record, known)) this.#visit(view);
       else this.#review(view);
     }
@@ -193,7 +195,9 @@ export class SaleActivity {
     const before: Pick<SaleRecord, 'stock' | 'paused' | 'archived'> = known?.seq ? known : view.config;
     const isDecision = record.stock !== before.stock || record.paused !== before.paused;
     if (!known?.seq) return isDecision && record.held + record.in_doubt + record.sold === 0 && !record.archived;
-    return isDecision || record.archived !== before.archived || this.#lastVisits.has(view);
+    if (isDecision || record.archived !== before.archived || this.#lastVisits.has(view)) return true;
+    // Another worker has taken part, and a gateway that joins waits until this one has the new roster.
+    return existsSync(journalFolder(this.#context.stateDir, view.config.name));
   }
 
   /** Visits an idle sale if it has work for this worker. */

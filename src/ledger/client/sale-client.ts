@@ -2,6 +2,7 @@ import { Coalescer } from '../../lib/coalescer.js';
 import { type Refusal, refusal, STOCK_REFUSALS } from '../../sdk/index.js';
 import type { ClaimTerms, Command, CommandResult, ResultCode } from '../model/commands.js';
 import { uniqueId } from '../model/ids.js';
+import type { SaleRecord } from '../model/records.js';
 import type { RecoveryTasks } from '../recovery/recovery-tasks.js';
 import { Admission } from './admission.js';
 import { SaleSync, type SyncContext } from './sale-sync.js';
@@ -17,6 +18,9 @@ const ARRIVAL_MARGIN_MS = SETTLE_MARGIN_MS / 2;
 const SPARE_LOOKUPS = 16;
 const MAX_LOOKUP_WAIT_MS = 10_000;
 
+/** Like a claim, these let a request go to the shop, so a gateway that has just joined sends them only once it is known. */
+const GO_TO_SHOP = new Set<Command['op']>(['pay', 'cart', 'take']);
+
 const REFUSALS: Partial<Record<ResultCode, Refusal>> = {
   ...STOCK_REFUSALS,
   paused: STOCK_REFUSALS.switched_off,
@@ -31,16 +35,18 @@ export class SaleClient {
   readonly sync: SaleSync;
   readonly #lookups: Admission;
   readonly #context: SyncContext;
+  readonly #recovery: RecoveryTasks;
   readonly #claims: Admission;
   /** A separate queue, so that buyers who have a claim never wait behind new ones. */
   readonly #holders: Admission;
-  /** Every live gateway guards the sale, so it may grant. */
+  /** Every live gateway guards the sale, and knows that this one takes part, so it may grant. */
   isAnnounced = false;
   readonly #announcements = new Coalescer(() => this.#announce());
 
   constructor(view: SaleView, context: SyncContext, recovery: RecoveryTasks) {
     this.name = view.config.name;
     this.#context = context;
+    this.#recovery = recovery;
     this.sync = new SaleSync(view, context, () => {
       this.#claims.review();
       this.#holders.review();
@@ -98,15 +104,26 @@ export class SaleClient {
     const { catalogue } = this.#context;
     await sync.use();
     if (sync.view.outage) return sync.view.outage;
-    this.isAnnounced ||= await catalogue.becomesKnownEverywhere(name);
+    this.isAnnounced ||=
+      (await catalogue.becomesKnownEverywhere(name)) && (await this.#recovery.whenKnown(sync)) !== false;
     if (this.isAnnounced) return undefined;
     return catalogue.entry(name)?.removed ? STOCK_REFUSALS.ended : STOCK_REFUSALS.store_unavailable;
   }
 
   /** For any command but a new claim. `undo` undoes a command whose reply was lost. */
   ask(command: Command, undo?: Command): Promise<CommandResult | Refusal> {
-    const run = () => this.#holders.run(0, () => this.#call(command, undo));
-    return this.sync.use()?.then(run) ?? run();
+    const { sync } = this;
+    const send = () => this.#holders.run(0, () => this.#call(command, undo));
+    const run = () => {
+      const joining = GO_TO_SHOP.has(command.op) && !sync.view.outage ? this.#recovery.whenKnown(sync) : undefined;
+      return joining?.then((isKnown) => (isKnown ? send() : STOCK_REFUSALS.store_unavailable)) ?? send();
+    };
+    return sync.use()?.then(run) ?? run();
+  }
+
+  /** For a sale that is idle here: its record says that a gateway is handing its journal on. */
+  onHandOver(record: SaleRecord): void {
+    this.#recovery.onOffer(this.sync, { ...record, now: this.sync.view.now() });
   }
 
   async #call(command: Command, undo: Command | undefined): Promise<CommandResult | Refusal> {

@@ -157,13 +157,15 @@ export class SaleClients {
     if (isFirst) await this.callbacks.doubtInterrupted();
   }
 
-  async close(): Promise<void> {
+  /** `isLast` resolves to true if the gateway stops cleanly, once its other workers have. It then leaves its sales. */
+  async close(isLast?: Promise<boolean>): Promise<void> {
     await this.#recovery.close();
     const stopping = Promise.all([this.activity.close(), this.finder.lookup?.sync.close(), this.refunds.close()]);
     await this.catalogue.close();
     await stopping;
     this.#state = 'closed';
     for (const { sync } of this.#clients.values()) sync.close();
+    if (await isLast) await this.#recovery.depart(Boolean(this.finder.lookup?.owed));
     await this.#store?.close();
   }
 

@@ -199,6 +199,19 @@ export interface Blocked extends RecoveryObstacle {
   retry_at: number;
 }
 
+/** A gateway's journal on its way to another gateway. recovery/hand-over.ts describes the stages. */
+export interface HandOverRecord {
+  id: string;
+  /** The gateway that stops, and the one that takes its journal. */
+  name: string;
+  heir?: string;
+  parts: number;
+  stage: 'offered' | 'taken' | 'refused' | 'stored' | 'left' | 'done';
+  /** The event by which it left the roster. */
+  left_at?: EventMark;
+  until: number;
+}
+
 export interface SaleRecord extends EventMark, SaleTerms {
   held: number;
   in_doubt: number;
@@ -220,6 +233,7 @@ export interface SaleRecord extends EventMark, SaleTerms {
   lease?: { holder?: string; until: number; automatic?: true };
   /** Why the last automatic recovery left the sale frozen. */
   blocked?: Blocked;
+  hand_over?: HandOverRecord;
 }
 
 export interface SaleStatus extends SaleRecord {

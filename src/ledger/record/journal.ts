@@ -38,6 +38,10 @@ export interface JournalEntry {
   terms?: SaleTerms;
   /** The gateways that have joined the sale, by name, and where each listens. */
   gateways?: Record<string, string>;
+  /** With `gateways` that came from another journal: the last event at which each was seen on the roster. */
+  listed?: Record<string, EventMark>;
+  /** The event by which each of these gateways left the roster. Its claims up to then are in this journal. */
+  left?: Record<string, EventMark>;
   claims?: Claim[];
   /** The embedded ledger writes these in place of `claims`, since its journal is also its stream of events. */
   events?: SaleEvent[];
@@ -55,8 +59,11 @@ const claimSchema = z.object({
   ...{ id: z.string(), buyer: z.string(), state: z.enum(CLAIM_STATES) },
   ...{ quantity: wholeNumber, expires_at: wholeNumber, rev: wholeNumber },
 });
+const markSchema = z.object({ generation: wholeNumber, seq: wholeNumber, nonce: z.string().regex(/^\d+$/) });
 const entrySchema = z.object({
-  mark: z.object({ generation: wholeNumber, seq: wholeNumber, nonce: z.string().regex(/^\d+$/) }),
+  mark: markSchema,
+  listed: z.record(z.string(), markSchema).optional(),
+  left: z.record(z.string(), markSchema).optional(),
   terms: z.object({ terms_seq: wholeNumber, stock: wholeNumber, unlisted: wholeNumber }).optional(),
   claims: z.array(claimSchema).optional(),
   events: z.array(z.object({ id: z.string(), type: z.string(), claim: claimSchema.optional() })).optional(),

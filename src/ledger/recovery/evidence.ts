@@ -5,6 +5,7 @@ import {
   compareMarks,
   DATABASE_GATEWAY,
   type EventMark,
+  markOf,
   type OrderNews,
   type SaleTerms,
 } from '../model/records.js';
@@ -19,13 +20,16 @@ const REQUESTS_PER_PART = 50;
 
 export type EvidencePart = Pick<
   JournalEntry,
-  'mark' | 'terms' | 'gateways' | 'claims' | 'requests' | 'news' | 'adjustments'
+  'mark' | 'terms' | 'gateways' | 'listed' | 'left' | 'claims' | 'requests' | 'news' | 'adjustments'
 > & {
   /** The store's time at the step. */
   at?: number;
   owed?: Command[];
   intents?: Intent[];
 };
+
+const inBatches = <T>(items: T[], size: number): T[][] =>
+  Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 
 const keyOf = ({ generation, terms_seq }: TermsVersion) => `${generation} ${terms_seq}`;
 
@@ -42,8 +46,10 @@ export class Evidence {
   readonly owed: Command[] = [];
   /** Payment callbacks that the shop has yet to answer, by attempt. Some may be of other sales. */
   readonly intents = new Map<string, Intent>();
-  /** The gateways that took part, and where they listened. */
+  /** The gateways that took part, and where they listened, without those that have handed their journals on. */
   readonly gateways: Record<string, string> = {};
+  /** The latest event by which each of those left the roster. One that joined again later is in `gateways` too. */
+  readonly left = new Map<string, EventMark>();
   /** The gateways whose journals have been merged. */
   readonly heard = new Set<string>();
   /** How many running gateways have answered, with a journal or without one. */
@@ -53,6 +59,8 @@ export class Evidence {
   latestAt = 0;
   /** The last terms before the loss, as told by a gateway that watched up to it, or by a store that lost nothing. */
   watched: TermsVersion | undefined;
+  /** Every gateway that a roster has had, with the latest event at which one did. */
+  readonly #listed = new Map<string, { address: string; mark: EventMark }>();
   #terms: { terms: SaleTerms; mark: EventMark } | undefined;
   /** Each version of the terms that was merged, with its list of gateways. */
   readonly #allTerms = new Map<string, { terms: SaleTerms; mark: EventMark }>();
@@ -64,6 +72,11 @@ export class Evidence {
     // An older gateway's journal leaves this out. Without it, the catalogue's last edit of `stock` would apply again.
     const marks = [...this.#allTerms.values()].map(({ terms }) => terms.restocked_at ?? 0);
     return { ...this.#terms.terms, restocked_at: marks.reduce((a, b) => Math.max(a, b), 0) || undefined };
+  }
+
+  /** The gateways that have handed their journals on, and have not come back. */
+  get departed(): string[] {
+    return [...this.left.keys()].filter((name) => !Object.hasOwn(this.gateways, name));
   }
 
   get missing(): string[] {
@@ -90,6 +103,8 @@ export class Evidence {
     at = 0,
     terms,
     gateways,
+    listed,
+    left,
     claims = [],
     requests,
     news = [],
@@ -109,8 +124,32 @@ export class Evidence {
     Object.assign(this.requests, requests);
     if (compareMarks(mark, this.latest) > 0) this.latest = mark;
     if (terms) this.#addTerms(terms, { ...mark, seq: terms.terms_seq });
-    Object.assign(this.gateways, gateways);
+    if (gateways || left) this.#addRoster({ mark, gateways, listed, left });
     for (const claim of claims) this.claims.add(claim);
+  }
+
+  #addRoster({ mark, gateways = {}, listed = {}, left = {} }: EvidencePart): void {
+    const isLater = (a: EventMark, b: EventMark | undefined) => !b || compareMarks(a, b) > 0;
+    for (const [name, address] of Object.entries(gateways)) {
+      const at = markOf(listed[name] ?? mark);
+      if (isLater(at, this.#listed.get(name)?.mark)) this.#listed.set(name, { address, mark: at });
+    }
+    for (const [name, at] of Object.entries(left)) if (isLater(at, this.left.get(name))) this.left.set(name, at);
+    for (const name of [...Object.keys(gateways), ...Object.keys(left)]) {
+      const [latest, leftAt] = [this.#listed.get(name), this.left.get(name)];
+      if (latest && !(leftAt && isLater(leftAt, latest.mark))) this.gateways[name] = latest.address;
+      else delete this.gateways[name];
+    }
+  }
+
+  /** An older version reads only `gateways`, and so waits even for those that have left. */
+  #roster(): Pick<EvidencePart, 'gateways' | 'listed' | 'left'> {
+    const all = [...this.#listed];
+    return {
+      gateways: Object.fromEntries(all.map(([name, { address }]) => [name, address])),
+      listed: Object.fromEntries(all.map(([name, { mark }]) => [name, mark])),
+      left: Object.fromEntries(this.left),
+    };
   }
 
   #addTerms(given: SaleTerms, since: EventMark): void {
@@ -143,12 +182,11 @@ export class Evidence {
   /** The same evidence in pieces of a bounded size, without `heard`. */
   parts(): EvidencePart[] {
     const parts: EvidencePart[] = [
-      { mark: this.latest, at: this.latestAt, gateways: this.gateways },
+      { mark: this.latest, at: this.latestAt, ...this.#roster() },
       ...this.#allTerms.values(),
     ];
     const split = <T>(items: T[], size: number, toPart: (items: T[]) => Partial<EvidencePart>) => {
-      for (let from = 0; from < items.length; from += size)
-        parts.push({ mark: this.latest, ...toPart(items.slice(from, from + size)) });
+      for (const batch of inBatches(items, size)) parts.push({ mark: this.latest, ...toPart(batch) });
     };
     split(this.claims.contenders(), CLAIMS_PER_PART, (claims) => ({ claims }));
     split([...this.news.values()], CLAIMS_PER_PART, (news) => ({ news }));
@@ -157,5 +195,23 @@ export class Evidence {
     split(this.owed, REQUESTS_PER_PART, (owed) => ({ owed }));
     split(Object.entries(this.requests), REQUESTS_PER_PART, (entries) => ({ requests: Object.fromEntries(entries) }));
     return parts;
+  }
+
+  /** What a journal that says `known` must be given to stand in for this evidence, in pieces of a bounded size. */
+  partsBeyond(known: Evidence): Omit<EvidencePart, 'mark'>[] {
+    const beyond = <T>(ours: Iterable<T>, theirs: Iterable<T>) => {
+      const texts = new Set([...theirs].map((one) => JSON.stringify(one)));
+      return inBatches(
+        [...ours].filter((one) => !texts.has(JSON.stringify(one))),
+        CLAIMS_PER_PART,
+      );
+    };
+    return [
+      ...beyond(this.claims.contenders(), known.claims.contenders()).map((claims) => ({ claims })),
+      ...beyond(this.news.values(), known.news.values()).map((news) => ({ news })),
+      ...beyond(this.adjustments.values(), known.adjustments.values()).map((adjustments) => ({ adjustments })),
+      // Last, so that a journal that was cut short excuses no gateway whose claims it lacks.
+      this.#roster(),
+    ];
   }
 }

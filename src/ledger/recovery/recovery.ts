@@ -134,7 +134,8 @@ export class Recovery implements SaleRecovery {
     const reopen = (unlisted: number, stay_frozen?: true) => {
       const pinned = known.pinned || claims.length + unlisted > 0 || undefined;
       const terms = { ...known, unlisted, pinned, paused: known.paused ?? paused };
-      return rebuild.run('reopen', { terms, gateways: evidence.gateways, after: { generation, seq }, stay_frozen });
+      const roster = { gateways: evidence.gateways, left: evidence.departed };
+      return rebuild.run('reopen', { terms, ...roster, after: { generation, seq }, stay_frozen });
     };
     // Payments that are still owed come first: they need their units, and the shop's count includes them.
     await reopen(known.unlisted, true);

@@ -41,6 +41,7 @@ const SCRIPT_KEYS = [
   'tombstones',
   'adjustments',
   'adjusted',
+  'acks',
 ] as const;
 
 export type KeyName = (typeof SCRIPT_KEYS)[number] | 'reports' | 'fence' | `answer:${string}` | `v1:${string}`;

@@ -6,7 +6,7 @@ return transition(function()
   if not sale.archived then return 'not_archived' end
   if sale.archived == 'sealed' then
     redis.call('UNLINK', CLAIMS, BUYERS, DUE, INDEX, EVENTS, GATEWAYS, ORDERS, QUEUE, TURNS, NEWS, NEWS_DUE, TOMBSTONES)
-    redis.call('UNLINK', ADJUSTMENTS, ADJUSTED)
+    redis.call('UNLINK', ADJUSTMENTS, ADJUSTED, ACKS)
     sale.archived, sale.unlisted, sale.sold = 'purged', sale.unlisted + sale.sold, 0
     sale.seq, sale.nonce, changed = sale.seq + 1, input.nonce, true
     -- With the events gone, no gateway's last event can be looked up: a new generation skips that check.

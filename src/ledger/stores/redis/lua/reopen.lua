@@ -1,5 +1,6 @@
 -- Ends a recovery. The new generation tells gateways that what they saw before has been accounted for.
 -- Input    inquiry, terms, gateways, after { generation, seq }: the latest that any journal knew
+--          left: gateways that have handed their journals on, which a Redis that was rolled back may still name
 --          stay_frozen: only sets the terms, so that the recovery can run other steps first
 -- Results  ok, overtaken
 
@@ -9,6 +10,10 @@ return recovery(function()
   local automatic = sale.lease and sale.lease.automatic and sale.lease.inquiry == sale.inquiry
   if automatic and not holds_lease(sale.lease.holder) then return 'overtaken' end
   for name, address in pairs(input.gateways) do redis.call('HSET', GATEWAYS, name, address) end
+  for _, name in ipairs(input.left or {}) do
+    redis.call('HDEL', GATEWAYS, name)
+    redis.call('HDEL', ACKS, name)
+  end
   for _, term in ipairs(TERMS) do sale[term] = input.terms[term] end
   local last = redis.call('XREVRANGE', EVENTS, '+', '-', 'COUNT', 1)[1]
   -- If this recovery dies, the next must not take the raised `seq` for a sign that nothing was lost.

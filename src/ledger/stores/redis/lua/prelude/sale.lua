@@ -14,8 +14,8 @@
 -- Lua has no rollback, so a step checks everything before it writes anything.
 
 local SALE, CLAIMS, BUYERS, DUE, INDEX, EVENTS, GATEWAYS, ORDERS, QUEUE, TURNS, FEEDER, NEWS, NEWS_DUE, TOMBSTONES,
-  ADJUSTMENTS, ADJUSTED, ANSWER = unpack(KEYS)
-local FORMAT = 1
+  ADJUSTMENTS, ADJUSTED, ACKS, ANSWER = unpack(KEYS)
+local FORMAT, DATABASE_GATEWAY = 1, 'database'
 -- model/records.ts has the same limits, and says what they are for.
 local SWEEP_PER_POLL, SWEEP_PER_STEP, SWEEP_FOR_UNITS = 200, 5, 2000
 local MAX_OPEN_PER_BUYER, MAX_CALLBACKS, MAX_RELEASED, MAX_TOMBSTONES = 1000, 32, 100000, 10000
