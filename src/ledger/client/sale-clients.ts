@@ -108,7 +108,7 @@ export class SaleClients {
   samples(): Sample[] {
     const inFile = [...this.catalogue.file.sales.keys()].flatMap((name) => this.#clients.get(name)?.sync ?? []);
     const ofSales = [...new Set([...inFile, ...this.activity.active])].flatMap(({ metrics }) => metrics.samples());
-    ofSales.push(...this.#recovery.samples());
+    ofSales.push(...this.#recovery.samples(), ...(this.#store?.samples?.() ?? []));
     return this.finder.lookup?.usesIndex ? [...ofSales, ...this.#metrics.samples()] : ofSales;
   }
 

@@ -185,6 +185,8 @@ export class SaleSync {
     try {
       const result = await within(CALL_TIMEOUT_MS, this.#apply(command));
       this.#health.observe(command, result);
+      view.isRecordDown = this.#isActive && result.is_record_down === true;
+      if (view.isRecordDown) this.#pollIn(OUTAGE_POLL_MS);
       const { status } = result;
       // Only an update that was published during the call can be fresher than its result.
       const stale = view.status !== before && view.status && !status.frozen && follows(view.status, status);
@@ -232,8 +234,8 @@ export class SaleSync {
 
   /** To be called whenever the store may have become unreachable or reachable. */
   #trackOutage(before: SaleStatus | undefined): void {
-    const { outage, status } = this.view;
-    if (outage) {
+    const { outage, isRecordDown, status } = this.view;
+    if (outage || isRecordDown) {
       this.#dueInOutage ??= before ? (before.next_due ?? Infinity) : 0;
     } else if (this.#dueInOutage !== undefined && status) {
       const mayHaveLapsed = this.#dueInOutage <= status.now;
@@ -335,7 +337,8 @@ export class SaleSync {
     // A recovered sale may not have us on its list of gateways.
     if (status.frozen) this.#opened = false;
     this.view.adopt(status);
-    if (status.frozen || wasFrozen) this.#trackOutage(before);
+    if (status.frozen || wasFrozen || this.view.isRecordDown || this.#dueInOutage !== undefined)
+      this.#trackOutage(before);
     if (status.next_due !== undefined && !status.frozen)
       this.#pollIn(Math.min(this.#context.pollInterval(), status.next_due - status.now));
     this.#onChange();

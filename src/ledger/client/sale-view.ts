@@ -27,6 +27,8 @@ export class SaleView {
   answers: boolean | undefined;
   /** Whether orders fail although the store may answer, as when Redis is out of memory. StoreHealth sets it. */
   failing = false;
+  /** Whether the database takes no commit for the sale, as of the store's last answer. */
+  isRecordDown = false;
   /** The buyers that the present outage or freeze has turned away. Sales with many are recovered first. */
   refusedInOutage = 0;
   config: SaleConfig;
@@ -55,7 +57,7 @@ export class SaleView {
 
   /** Whether the store can take an order, as operators are shown it. */
   get up(): boolean {
-    return this.reachable && !this.failing;
+    return this.reachable && !this.failing && !this.isRecordDown;
   }
 
   /** Whether changes reach `status`, by the sale's own polls or by the store's messages. */
@@ -88,7 +90,7 @@ export class SaleView {
   /** The sale has become idle. */
   rest(): void {
     this.answers = this.#skew = undefined;
-    this.failing = false;
+    this.failing = this.isRecordDown = false;
   }
 
   /** The refusal for every command while the store is unreachable or the sale is frozen. */
@@ -111,7 +113,7 @@ export class SaleView {
     if (status.paused) return STOCK_REFUSALS.switched_off;
     if (status.shop_sold_out) return STOCK_REFUSALS.sold_out;
     if (quantity > per_user) return STOCK_REFUSALS.limit_reached;
-    if (quantity <= availableIn(status)) return undefined;
+    if (quantity <= availableIn(status)) return this.isRecordDown ? STOCK_REFUSALS.store_unavailable : undefined;
     if (quantity > unsoldIn(status)) return STOCK_REFUSALS.sold_out;
     // An idle sale's holds may have run out unseen.
     return this.answers === undefined ? undefined : STOCK_REFUSALS.all_held;

@@ -117,7 +117,7 @@ export type ResultCode =
   | 'events_unread'
   | 'not_archived'
   | 'overtaken'
-  // No store gives this one. The step was not run, because the index or a campaign's count was not to be had.
+  // The step was not run or does not count yet, because the index, a campaign's count or the database was not to be had.
   | 'try_again';
 
 /** What some steps return beside their claims. None of it belongs in a journal. */
@@ -134,6 +134,8 @@ export interface ResultExtras {
 
 export interface CommandResult extends ResultExtras {
   code: ResultCode;
+  /** The database takes no commit for the sale at present, so no unit can be granted. */
+  is_record_down?: true;
   status: SaleStatus;
   /** The claims that the command changed or was about, as they now stand. */
   claims: Claim[];

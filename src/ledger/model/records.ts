@@ -261,6 +261,8 @@ export const markOf = ({ generation, seq, nonce }: EventMark): EventMark => ({ g
 
 export const compareMarks = (a: EventMark, b: EventMark): number => a.generation - b.generation || a.seq - b.seq;
 
+export const sameMark = (a: EventMark, b: EventMark): boolean => compareMarks(a, b) === 0 && a.nonce === b.nonce;
+
 export const termsOf = ({
   terms_seq,
   stock,

@@ -24,6 +24,8 @@ export interface GatherOptions {
   pollMs?: number;
   /** The holder of the caller's `RecoveryLease`. Once that has ended, the sale is not frozen again. */
   lease?: string;
+  /** What is known already, and is to be added to. */
+  evidence?: Evidence;
   /** Ends the waits. */
   signal?: AbortSignal;
 }
@@ -75,7 +77,7 @@ export class Recovery implements SaleRecovery {
   /** Freezes the sale, and waits up to `maxWait` for every gateway that took part. */
   async gather(
     maxWait: number,
-    { running, maxRunningWait = maxWait, pollMs = 100, lease, signal }: GatherOptions = {},
+    { running, maxRunningWait = maxWait, pollMs = 100, lease, signal, evidence = new Evidence() }: GatherOptions = {},
   ): Promise<Evidence> {
     const scripts = this.#scripts;
     const sale = this.#sale;
@@ -88,7 +90,6 @@ export class Recovery implements SaleRecovery {
     const asked = performance.now();
     await dropReports(scripts, sale, outdated);
 
-    const evidence = new Evidence();
     const { claims } = await readSnapshot(scripts, sale, async () => status);
     const requests = await readQueue(scripts, sale);
     evidence.add({ mark: status, terms: status.seq > 0 ? termsOf(status) : undefined, gateways, claims, requests });

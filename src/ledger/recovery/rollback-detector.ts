@@ -19,7 +19,7 @@ export class RollbackDetector {
   /** The latest event heard of by pub/sub. It proves nothing about earlier ones, so it is kept apart from `#marks`. */
   #lastPublished: EventMark | undefined;
 
-  /** Without `header` it writes nothing, as for the CLI. With `inherits`, it takes over earlier runs' spool files. */
+  /** Without `header` it writes nothing, as for the CLI or with a database. With `inherits`, it takes over earlier runs' spool files. */
   static async recall(folder: string, header?: JournalHeader, inherits = false): Promise<RollbackDetector> {
     const marks = await lastMarks(folder);
     const spool = header && new Spool(folder, header, inherits ? await readSpool(folder, () => {}) : []);
@@ -63,6 +63,7 @@ export class RollbackDetector {
     if (this.#lastPublished && seen.includes(this.#lastPublished)) this.#lastPublished = undefined;
 
     const newTerms = status.terms_seq !== this.termsSeq;
+    if (!this.#journal) this.termsSeq = status.terms_seq;
     if (!this.#journal || (claims.length === 0 && !news && !adjustments && !newTerms)) return;
     const entry: JournalEntry = {
       op,

@@ -1,3 +1,4 @@
+import type { Sample } from '../../telemetry/metric-registry.js';
 import type { CatalogueLog } from '../catalogue/log.js';
 import type { SaleIndex } from '../lookup/sale-index.js';
 import type { Audit } from '../model/audit.js';
@@ -37,5 +38,7 @@ export interface Store {
   feed(sale: string, query: FeedQuery): Promise<SaleEvent | undefined>;
   /** Tells of changes made elsewhere, or with `undefined`, that some may have been missed. Best effort. */
   watch(sale: string, listener: (status: SaleStatus | undefined) => void): void;
+  /** The series of the database. */
+  samples?(): Sample[];
   close(): Promise<void>;
 }

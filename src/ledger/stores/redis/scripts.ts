@@ -19,6 +19,7 @@ const PRELUDE = [
   'adjustments',
   'steps',
   'lease',
+  'recovery',
 ];
 
 /** When Redis is out of memory these are refused before they start. The rest must still be able to settle. */
@@ -54,6 +55,8 @@ export type ScriptCommand = Exclude<Command, ClaimCommand> | { op: 'claim'; batc
 export interface ScriptResult extends CommandResult {
   /** Given when the caller's `terms_seq` is out of date. */
   gateways: Record<string, string> | undefined;
+  /** For a sale that is in a database: the step has written an event. */
+  has_events?: true;
   /** For a batch of claims, unless the sale refused them all. */
   results?: { code: CommandResult['code']; claims?: Claim[] }[];
   /** Reports that were stored for an order that is not known yet, for the journal. */

@@ -1,7 +1,9 @@
 import type { EventsConfig, RedisConfig } from '../../../config/config.js';
+import { Coalescer } from '../../../lib/coalescer.js';
 import { connect } from '../../../redis/connect.js';
 import type { Clock, Log } from '../../../sdk/index.js';
 
+import type { Sample } from '../../../telemetry/metric-registry.js';
 import type { Audit } from '../../model/audit.js';
 import type { Command, CommandResult } from '../../model/commands.js';
 import type {
@@ -14,16 +16,21 @@ import type {
   SaleStatus,
   Snapshot,
 } from '../../model/records.js';
+import { DatabaseRecord } from '../../record/database/record.js';
 import type { Database } from '../../record/database/tables.js';
 import { journalFolder } from '../../record/state-dir.js';
 import { Continuity, followConnection } from '../../recovery/continuity.js';
+import { asksForJournals, DatabaseRecovery } from '../../recovery/database-recovery.js';
 import { sendReport } from '../../recovery/journal-reports.js';
 import { Recovery, type SaleRecovery } from '../../recovery/recovery.js';
 import { RollbackDetector } from '../../recovery/rollback-detector.js';
 import type { Store } from '../store.js';
 import { RedisCatalogueLog } from './catalogue-log.js';
+import { RedisChanges } from './changes.js';
+import { checkHeads } from './head-check.js';
 import { LedgerConnection } from './ledger-connection.js';
 import { auditClaims, eventOf, readPage, readSnapshot, scanClaims } from './reading.js';
+import { RecordedSteps, type StepReply } from './recorded-steps.js';
 import { RedisSaleIndex } from './sale-index.js';
 import type { ClaimCommand, ScriptCommand, ScriptResult, Scripts } from './scripts.js';
 import { Subscriber } from './subscriber.js';
@@ -52,19 +59,23 @@ export class RedisStore implements Store {
   readonly catalogue: RedisCatalogueLog;
   readonly index: RedisSaleIndex;
   readonly database: Database | undefined;
+  /** Set with `database`. */
+  readonly record: DatabaseRecord | undefined;
+  readonly #recordedSteps: RecordedSteps | undefined;
+  readonly #headChecks = new Coalescer(() => this.#checkHeads());
   readonly #options: RedisStoreOptions;
   readonly #connection: LedgerConnection;
   readonly #detectors = new Map<string, Promise<RollbackDetector>>();
   readonly #continuities = new Map<string, Continuity>();
-  readonly #batches = new Map<string, { batch: ClaimCommand[]; reply: Promise<Omit<ScriptResult, 'gateways'>> }>();
+  readonly #batches = new Map<string, { batch: ClaimCommand[]; reply: Promise<StepReply> }>();
   readonly #answeredInquiries = new Map<string, string>();
   readonly #warned = new Set<string>();
   #subscriber: Subscriber | undefined;
 
   constructor(options: RedisStoreOptions) {
-    const { config, gateway } = options;
+    const { config, gateway, database, log } = options;
     this.#options = options;
-    this.database = options.database;
+    this.database = database;
     this.#connection = new LedgerConnection(config, { sells: gateway !== undefined, log: this.#log });
     this.scripts = this.#connection.scripts;
     this.catalogue = new RedisCatalogueLog(
@@ -76,10 +87,16 @@ export class RedisStore implements Store {
     );
     this.index = new RedisSaleIndex(this.scripts, this.#connection);
     followConnection(this.scripts.redis, () => this.#continuities.values());
+    if (!database) return;
+    const onChance = () => void (options.lead && this.#headChecks.run());
+    this.record = new DatabaseRecord({ database, source: new RedisChanges(this.scripts), log, onBack: onChance });
+    this.#recordedSteps = new RecordedSteps(this.record, gateway !== undefined);
+    for (const event of ['ready', '+node', '-node']) this.scripts.redis.on(event, onChance);
   }
 
   /** Waits a little for Redis. It rejects only for what waiting would not cure. */
   start(): Promise<void> {
+    if (this.#options.gateway) this.record?.start();
     return this.#connection.start();
   }
 
@@ -112,12 +129,18 @@ export class RedisStore implements Store {
     return { code, status, claims: [], ...results?.[index] };
   }
 
-  async #run(sale: string, command: ScriptCommand): Promise<Omit<ScriptResult, 'gateways'>> {
+  #run(sale: string, command: ScriptCommand): Promise<StepReply> {
+    return this.#recordedSteps?.run(sale, command, (step) => this.#send(sale, step)) ?? this.#send(sale, command);
+  }
+
+  async #send(sale: string, command: ScriptCommand): Promise<StepReply> {
     const { gateway, clock, events } = this.#options;
     const [detector] = await Promise.all([this.#detector(sale), this.#connection.usable()]);
     const { seen, termsSeq } = detector;
+    const head = this.record?.headOf(sale);
     const extras = {
-      seen,
+      seen: head?.seq ? [...seen, head] : seen,
+      recorded: this.record && (head?.seq ?? 0),
       terms_seq: termsSeq,
       now: clock?.now(),
       gateway: command.op === 'open' ? gateway : undefined,
@@ -155,16 +178,26 @@ export class RedisStore implements Store {
 
   /** `journals` are the sale's folders that can be read from here, besides that of our own state directory. */
   recoveryOf(sale: string, journals: readonly string[] = []): SaleRecovery {
-    return new Recovery(this.scripts, sale, [journalFolder(this.#options.stateDir, sale), ...journals]);
+    const { scripts, database, record } = this;
+    const folders = [journalFolder(this.#options.stateDir, sale), ...journals];
+    if (database && record) return new DatabaseRecovery({ scripts, database, record }, sale, folders);
+    return new Recovery(scripts, sale, folders);
+  }
+
+  samples(): Sample[] {
+    return this.record?.metrics.samples() ?? [];
   }
 
   async rest(sale: string): Promise<void> {
+    this.record?.rest(sale);
     await (await this.#detectors.get(sale))?.close();
   }
 
   async feed(sale: string, query: FeedQuery): Promise<SaleEvent | undefined> {
     await this.#connection.usable();
-    const [id, fields] = (await this.scripts.run(sale, { op: 'feed', ...query })).event ?? [];
+    const { event: [id, fields] = [], status } = await this.scripts.run(sale, { op: 'feed', ...query });
+    // An event that the database never takes did not happen.
+    if (id && this.record && !(await this.record.commit(sale, status))) return undefined;
     return id && fields ? eventOf(id, fields) : undefined;
   }
 
@@ -206,6 +239,7 @@ export class RedisStore implements Store {
   }
 
   async close(): Promise<void> {
+    this.record?.close();
     this.#connection.close();
     this.#subscriber?.close();
     for (const detector of await Promise.allSettled(this.#detectors.values())) {
@@ -227,15 +261,27 @@ export class RedisStore implements Store {
     if (!detector) {
       const { stateDir, gateway, lead } = this.#options;
       const folder = journalFolder(stateDir, sale);
-      detector = RollbackDetector.recall(folder, gateway && { sale, gateway: gateway.name, store: 'redis' }, lead);
+      detector = RollbackDetector.recall(
+        folder,
+        gateway && !this.record ? { sale, gateway: gateway.name, store: 'redis' } : undefined,
+        lead,
+      );
       this.#detectors.set(sale, detector);
     }
     return detector;
   }
 
+  /** It never rejects: it runs again when Redis or the database is back. */
+  async #checkHeads(): Promise<void> {
+    const [database, record] = [this.database as Database, this.record as DatabaseRecord];
+    const check = (sale: string) => record.readHead(sale).then(() => this.apply(sale, { op: 'status' }));
+    await checkHeads({ tables: database.sales, peek: (sales) => this.peek(sales), check }).catch(() => {});
+  }
+
   #answerInquiry(sale: string, inquiry: string | undefined): void {
     const { lead, stateDir, log } = this.#options;
-    if (!lead || inquiry === undefined || this.#answeredInquiries.get(sale) === inquiry) return;
+    if (!lead || inquiry === undefined || !asksForJournals(inquiry) || this.#answeredInquiries.get(sale) === inquiry)
+      return;
     this.#answeredInquiries.set(sale, inquiry);
     sendReport(this.scripts, sale, inquiry, journalFolder(stateDir, sale)).catch((error: Error) => {
       log.error({ sale, cause: error.message }, 'cannot hand the journal to the recovery');

@@ -4,17 +4,13 @@
 --          stay_frozen: only sets the terms, so that the recovery can run other steps first
 -- Results  ok, overtaken
 
-local TERMS = { 'stock', 'unlisted', 'pinned', 'restocked_at', 'paused', 'shop_sold_out', 'supplied_seq', 'archived' }
-
 return recovery(function()
-  local automatic = sale.lease and sale.lease.automatic and sale.lease.inquiry == sale.inquiry
-  if automatic and not holds_lease(sale.lease.holder) then return 'overtaken' end
-  for name, address in pairs(input.gateways) do redis.call('HSET', GATEWAYS, name, address) end
+  if is_automatic() and not holds_lease(sale.lease.holder) then return 'overtaken' end
+  restore_terms()
   for _, name in ipairs(input.left or {}) do
     redis.call('HDEL', GATEWAYS, name)
     redis.call('HDEL', ACKS, name)
   end
-  for _, term in ipairs(TERMS) do sale[term] = input.terms[term] end
   local last = redis.call('XREVRANGE', EVENTS, '+', '-', 'COUNT', 1)[1]
   -- If this recovery dies, the next must not take the raised `seq` for a sign that nothing was lost.
   if input.after.seq > sale.seq then sale.frozen = 'lost' end
@@ -22,7 +18,7 @@ return recovery(function()
   changed = true
   if input.stay_frozen then return 'ok' end
   sale.generation = math.max(now, input.after.generation + 1, sale.generation + 1)
-  sale.frozen, sale.inquiry, sale.watched, sale.lease, sale.blocked = nil, nil, nil, nil, nil
-  if automatic then record_terms('recovered', 'automatic', 1) else record_terms('recovered') end
+  record_recovery()
+  unfreeze()
   return 'ok'
 end)

@@ -1,10 +1,13 @@
 -- Writes a batch of recovered claims. The first batch clears all that is derived from claims, but not the claims
 -- themselves, so a recovery that dies half way has destroyed nothing that the journals lack.
 -- Input    inquiry, first, places (the last that was given out), claims, requests (of the queued ones, by id), news,
---          adjustments
+--          adjustments, replaces (a database has the whole sale, so the first batch clears all but the events)
 -- Results  ok, overtaken
 
 return recovery(function()
+  if input.first and input.replaces then
+    redis.call('UNLINK', CLAIMS, GATEWAYS, ACKS, NEWS, NEWS_DUE, TOMBSTONES, ADJUSTMENTS, ADJUSTED)
+  end
   if input.first then
     redis.call('UNLINK', BUYERS, DUE, INDEX, ORDERS, QUEUE, TURNS)
     sale.held, sale.in_doubt, sale.sold, sale.queued, changed = 0, 0, 0, 0, true

@@ -15,12 +15,14 @@ local function apply_missed_news()
   end
 end
 
+local recorded = sale.recorded
+
 return transition(function()
   sweep(SWEEP_PER_POLL)
   forget_news(redis.call('ZRANGEBYSCORE', NEWS_DUE, '-inf', now, 'LIMIT', 0, SWEEP_PER_POLL))
   if input.per_user and not sale.archived then apply_missed_news() end
   local read = read_to()
-  if read ~= sale.read_to then
+  if read ~= sale.read_to or recorded ~= sale.recorded then
     sale.read_to = read
     -- This is no event, so it is not published.
     redis.call('SET', SALE, cjson.encode(sale))

@@ -24,9 +24,13 @@ local function count_dropped(seq, read)
   if dropped > 0 then sale.events_dropped = (sale.events_dropped or 0) + dropped end
 end
 
+-- Events are kept for the database, whatever `events.max` says, up to this many.
+local MAX_UNRECORDED = 100000
+
 local function trim()
   local read = read_to()
   local through = math.max(math.min(sale.seq - input.events.keep, read or sale.seq), sale.seq - input.events.max)
+  if sale.recorded then through = math.min(through, math.max(sale.recorded - 1, sale.seq - MAX_UNRECORDED)) end
   if through <= 0 then return end
   count_dropped(through, read)
   redis.call('XTRIM', EVENTS, 'MINID', (through + 1) .. '-0')
@@ -35,6 +39,7 @@ end
 local function record(event, ...)
   sale.seq, sale.nonce, changed = sale.seq + 1, input.nonce, true
   redis.call('XADD', EVENTS, sale.seq .. '-' .. sale.nonce, 'v', FORMAT, 'type', event, 'at', now, ...)
+  extras.has_events = sale.recorded and true
   if input.events and sale.seq % 100 == 0 then trim() end
 end
 

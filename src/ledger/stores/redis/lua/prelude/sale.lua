@@ -6,6 +6,7 @@
 --            seen       events that the caller knows of; if one is missing here, the sale freezes
 --            terms_seq  the terms that the caller knows; if they are not the latest, it gets the list of gateways
 --                       and the adjustments since
+--            recorded   given if the record is in a database: the last event that it has, which is also in `seen`
 --            channel    where changes are published
 --            events     { keep, max }: how long the stream of events may grow
 --            now        replaces Redis's clock, in tests

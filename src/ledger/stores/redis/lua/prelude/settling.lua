@@ -19,9 +19,12 @@ local function times_of(report)
   return times
 end
 
--- A report that agrees with the claim's state still outdates earlier ones. Its arrival alone is not worth an event.
+-- A report that agrees with the claim's state still outdates earlier ones. Its arrival alone is not worth an event,
+-- except to a database, which has nothing but the events.
 local function note(claim, report)
-  if report.at then change('noted', claim, times_of(report)) else put(claim, with(claim, times_of(report))) end
+  local times = times_of(report)
+  local is_event = report.at or (sale.recorded and times.heard_at > (claim.untimed_at or 0))
+  if is_event then change('noted', claim, times) else put(claim, with(claim, times)) end
 end
 
 local settlers = {}

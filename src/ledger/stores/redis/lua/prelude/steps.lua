@@ -40,6 +40,7 @@ local function transition(step, allow)
   if not is_intact() then return reply(freeze('lost')) end
   if sale.seq == 0 and not allow.unopened then return reply('no_sale') end
   if sale.archived and not allow.archived then return reply('ended') end
+  if input.recorded then sale.recorded = math.max(input.recorded, sale.recorded or 0) end
   sweep(SWEEP_PER_STEP)
   return reply(step())
 end

@@ -1,0 +1,65 @@
+import { Coalescer } from '../../../lib/coalescer.js';
+import { within } from '../../../lib/deadline.js';
+import { OutageTracker } from '../../../lib/outage-tracker.js';
+import type { Log } from '../../../sdk/index.js';
+import { CALL_TIMEOUT_MS, OUTAGE_POLL_MS } from '../../model/timing.js';
+import type { Database } from './tables.js';
+
+const PROBE_INTERVAL_MS = 5000;
+const MAX_LOGGED_CAUSES = 10;
+
+/** Whether the database takes a commit in time, by one worker's probes. */
+export class DatabaseHealth {
+  readonly #database: Database;
+  readonly #outage: OutageTracker;
+  readonly #probes = new Coalescer(() => this.#probe());
+  #timer: NodeJS.Timeout | undefined;
+  #isRunning = false;
+
+  constructor(database: Database, log: Log, onBack: () => void) {
+    this.#database = database;
+    this.#outage = new OutageTracker({
+      onDown: (cause) => log.error({ cause }, 'the database is unavailable, so no unit is granted'),
+      onUp: () => {
+        log.info({}, 'the database is back');
+        onBack();
+      },
+      maxCauses: MAX_LOGGED_CAUSES,
+    });
+  }
+
+  get isDown(): boolean {
+    return this.#outage.isDown;
+  }
+
+  start(): void {
+    this.#isRunning = true;
+    void this.check();
+  }
+
+  /** Probes now, unless a probe is under way. It never rejects. */
+  check(): Promise<void> {
+    return this.#probes.join();
+  }
+
+  stop(): void {
+    this.#isRunning = false;
+    clearTimeout(this.#timer);
+  }
+
+  async #probe(): Promise<void> {
+    if (!this.#isRunning) return;
+    clearTimeout(this.#timer);
+    const probing = this.#database.probe();
+    try {
+      await within(CALL_TIMEOUT_MS, probing);
+      this.#outage.succeeded();
+    } catch (error) {
+      if (this.#isRunning) this.#outage.failed(error);
+    }
+    // Probes must not pile up against a server that has stopped answering.
+    await probing.catch(() => {});
+    const pause = this.isDown ? OUTAGE_POLL_MS : PROBE_INTERVAL_MS;
+    if (this.#isRunning) this.#timer = setTimeout(() => this.check(), pause).unref();
+  }
+}

@@ -1,0 +1,158 @@
+import { randomInt, randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { SaleConfig } from '../../config/config.js';
+import { unitsIn } from '../model/audit.js';
+import { type Claim, DATABASE_GATEWAY, type EventMark, type SaleStatus, termsOf } from '../model/records.js';
+import type { DatabaseRecord } from '../record/database/record.js';
+import { SaleRewrite } from '../record/database/rewrite.js';
+import type { Database, SaleContents, SaleRow } from '../record/database/tables.js';
+import { readPending } from '../record/pending.js';
+import { withJournals } from '../stores/redis/changes.js';
+import { readQueue, readSnapshot } from '../stores/redis/reading.js';
+import type { Scripts } from '../stores/redis/scripts.js';
+import { Evidence } from './evidence.js';
+import { overtaken, type ReopenOptions, recoveredClaims, SaleRebuild } from './rebuild.js';
+import { freeze, type GatherOptions, Recovery, type SaleRecovery } from './recovery.js';
+
+const INQUIRY_PREFIX = 'database-';
+
+export const asksForJournals = (inquiry: string): boolean => !inquiry.startsWith(INQUIRY_PREFIX);
+
+export interface DatabaseRecoveryContext {
+  readonly scripts: Scripts;
+  readonly database: Database;
+  readonly record: DatabaseRecord;
+}
+
+/** What `gather` has found, besides the evidence. */
+interface Gathered {
+  inquiry: string;
+  status: SaleStatus;
+  stored: SaleContents;
+}
+
+/** Whether Redis shows that the database lacks something that was acted on, as after a failover that lost commits. */
+const isBehind = ({ head }: SaleRow, { generation, recorded = 0 }: SaleStatus) =>
+  (generation - head.generation || recorded - head.seq) > 0;
+
+/** The records that `stored` lacks, or has in another version. */
+function differing<Item>(items: Iterable<Item>, stored: readonly Item[], keyOf: (item: Item) => string): Item[] {
+  const known = new Map(stored.map((item) => [keyOf(item), item]));
+  return [...items].filter((item) => !isDeepStrictEqual(item, known.get(keyOf(item))));
+}
+
+/**
+ * Rebuilds a sale from the database, which has the last word: what only Redis has was never acted on, and is dropped.
+ * While gateways with journals take part, Redis and their journals are merged in, and written to the database first.
+ */
+export class DatabaseRecovery implements SaleRecovery {
+  readonly #context: DatabaseRecoveryContext;
+  readonly #sale: string;
+  readonly #fromJournals: Recovery;
+  readonly #inquiry = INQUIRY_PREFIX + randomUUID();
+  readonly #rewrite: SaleRewrite;
+  #gathered: Gathered | undefined;
+
+  /** `journals` are the folders that can be read from here. */
+  constructor(context: DatabaseRecoveryContext, sale: string, journals: readonly string[]) {
+    this.#context = context;
+    this.#sale = sale;
+    this.#fromJournals = new Recovery(context.scripts, sale, journals);
+    this.#rewrite = new SaleRewrite(context.database.sales, sale, this.#inquiry, overtaken);
+  }
+
+  async isSound(): Promise<boolean> {
+    const { scripts, record } = this.#context;
+    await scripts.run(this.#sale, { op: 'status', seen: [await record.readHead(this.#sale)] });
+    return this.#fromJournals.isSound();
+  }
+
+  isOutOfMemory(): Promise<boolean> {
+    return this.#fromJournals.isOutOfMemory();
+  }
+
+  async gather(maxWait: number, options: GatherOptions = {}): Promise<Evidence> {
+    const { scripts, database, record } = this.#context;
+    const sale = this.#sale;
+    const before = await record.readHead(sale);
+    await scripts.run(sale, { op: 'status', seen: [before] });
+    const { status, gateways } = await freeze(scripts, sale, { lease: options.lease, inquiry: this.#inquiry });
+    // Settlements from an outage of the database may be in Redis alone.
+    await record.catchUp(sale, status);
+    // A leader that was suspended must not stop a sale that another has recovered.
+    const row = await this.#rewrite.begin(({ head }) => head.generation === before.generation);
+
+    const evidence = new Evidence();
+    const [stored, pending] = await Promise.all([database.sales.readContents(sale), readPending(database, sale)]);
+    const terms = row.head.seq > 0 ? row.terms : undefined;
+    evidence.add({ mark: row.head, terms, gateways: row.gateways, ...stored, ...pending });
+    evidence.heard.add(DATABASE_GATEWAY);
+    this.#gathered = { inquiry: this.#inquiry, status, stored };
+
+    const hasJournals = Object.keys({ ...row.gateways, ...withJournals(gateways) }).length > 0;
+    // A sale that the database has never had may be one that is yet to be imported.
+    if (hasJournals || row.head.seq === 0) {
+      this.#gathered.inquiry = this.#fromJournals.inquiry;
+      return this.#fromJournals.gather(maxWait, { ...options, evidence });
+    }
+    if (isBehind(row, status)) {
+      const { claims } = await readSnapshot(scripts, sale, async () => status);
+      evidence.add({ mark: status, terms: termsOf(status), claims, requests: await readQueue(scripts, sale) });
+    }
+    return evidence;
+  }
+
+  async reopen(
+    evidence: Evidence,
+    { stock, per_user }: Pick<SaleConfig, 'stock' | 'per_user'>,
+    options: ReopenOptions = {},
+  ): Promise<SaleStatus> {
+    const { scripts, record } = this.#context;
+    const { inquiry, status, stored } = this.#gathered as Gathered;
+    const { sold, paused } = options;
+    const claims = recoveredClaims(evidence, sold);
+    const units = unitsIn(claims);
+    const known = evidence.terms ?? { terms_seq: 0, stock, unlisted: 0 };
+    const unlistedAfter = (listed: number) => (sold === undefined ? known.unlisted : Math.max(0, sold - listed));
+    const unlisted = unlistedAfter(units.sold);
+    const pinned = known.pinned || claims.length + unlisted > 0 || undefined;
+    const head = await this.#nextEvent(evidence.latest, status);
+    const terms = { ...known, terms_seq: head.seq, unlisted, pinned, paused: known.paused ?? paused };
+    const gateways = withJournals(evidence.gateways);
+
+    // The database comes first. If this dies afterwards, the next recovery needs nothing that Redis had.
+    await this.#rewrite.write(lackedBy(stored, claims, evidence));
+    await this.#rewrite.finish({ name: this.#sale, head, terms, units, gateways }, 'recovered', status.now);
+
+    const rebuild = new SaleRebuild(scripts, this.#sale, inquiry);
+    await rebuild.restore(claims, evidence, true);
+    await rebuild.run('resume', { head, terms, gateways: { ...gateways, [DATABASE_GATEWAY]: '' } });
+    // Payments that are still owed come first: they need their units, and the shop's count includes them.
+    const listed = (await rebuild.settlePending(claims, evidence, per_user, options)).sold;
+    const reopened = await rebuild.run('unfreeze', { unlisted: unlistedAfter(listed) });
+    await record.catchUp(this.#sale, reopened);
+    return reopened;
+  }
+
+  /** The first event of a new generation. It follows all that Redis has too, since its stream's ids can only rise. */
+  async #nextEvent(latest: EventMark, status: SaleStatus): Promise<EventMark> {
+    const { scripts } = this.#context;
+    const [last] = await scripts.redis.xrevrange(scripts.key(this.#sale, 'events'), '+', '-', 'COUNT', 1);
+    return {
+      generation: Math.max(status.now, latest.generation + 1, status.generation + 1),
+      seq: Math.max(latest.seq, status.seq, Number.parseInt(last?.[0] ?? '0', 10)) + 1,
+      nonce: `${randomInt(1, 2 ** 47)}`,
+    };
+  }
+}
+
+/** What the recovery has found outside the database. */
+function lackedBy(stored: SaleContents, claims: readonly Claim[], evidence: Evidence): SaleContents {
+  const queued = claims.filter(({ id, state }) => state === 'queued' && evidence.requests[id] && !stored.requests[id]);
+  return {
+    claims: differing(claims, stored.claims, ({ id }) => id),
+    requests: Object.fromEntries(queued.map(({ id }) => [id, evidence.requests[id] as string])),
+    news: differing(evidence.news.values(), stored.news, ({ order }) => order),
+    adjustments: differing(evidence.adjustments.values(), stored.adjustments, ({ key }) => key),
+  };
+}

@@ -1,0 +1,41 @@
+import { DATABASE_GATEWAY, type EventMark, type SaleStatus } from '../../model/records.js';
+import type { ChangeBatch, ChangeSource } from '../../record/database/changes.js';
+import { eventOf } from './reading.js';
+import type { ScriptResult, Scripts } from './scripts.js';
+
+const MAX_BATCH = { count: 1000, bytes: 4 * 2 ** 20 };
+
+type ChangesResult = ScriptResult & { entries?: [id: string, fields: string[]][] };
+
+/** The roster without the gateways whose record is in the database. */
+export function withJournals(gateways: Record<string, string> = {}): Record<string, string> {
+  const { [DATABASE_GATEWAY]: _, ...others } = gateways;
+  return others;
+}
+
+/** A sale's stream of events in Redis, as the database reads it. */
+export class RedisChanges implements ChangeSource {
+  readonly #scripts: Scripts;
+
+  constructor(scripts: Scripts) {
+    this.#scripts = scripts;
+  }
+
+  async read(sale: string, after: EventMark): Promise<ChangeBatch> {
+    const result: ChangesResult = await this.#scripts.run(sale, { op: 'changes', after, ...MAX_BATCH });
+    const { code, status, gateways, entries = [], requests, news, adjustments } = result;
+    const changes = entries.map(([id, fields]) => {
+      const { type, at, claim, stock } = eventOf(id, fields);
+      const [seq, nonce] = id.split('-') as [string, string];
+      return { generation: status.generation, seq: Number(seq), nonce, type, at, claim, stock };
+    });
+    return {
+      ...{ after, continues: code === 'ok', status, changes },
+      ...{ gateways: withJournals(gateways), requests, news, adjustments },
+    };
+  }
+
+  async freeze(sale: string, { generation }: Pick<SaleStatus, 'generation'>): Promise<void> {
+    await this.#scripts.run(sale, { op: 'diverged', generation });
+  }
+}

@@ -1,0 +1,47 @@
+-- Reads the events that the database lacks, with all else that they stand for. It changes nothing.
+-- Input    after (the database's last event), count, bytes (of queued requests; the batch ends soon after that many)
+-- Results  ok, with `entries` of the stream, `requests` by claim id, `adjustments` and `news`;
+--          not_found (this stream does not go on from that event)
+
+local MAX_NEWS_SENT = 5000
+local after = input.after
+
+local function continues()
+  if after.generation ~= sale.generation or after.seq > sale.seq then return false end
+  if after.seq == sale.seq then return after.nonce == sale.nonce end
+  local id = after.seq .. '-' .. after.nonce
+  return after.seq == 0 or redis.call('XRANGE', EVENTS, id, id)[1] ~= nil
+end
+
+local function records_of(hash, names)
+  local records = {}
+  for _, name in ipairs(names) do records[#records + 1] = decode(redis.call('HGET', hash, name)) end
+  return records[1] and records
+end
+
+if not continues() then return reply('not_found') end
+if after.seq == sale.seq then return reply('ok') end
+
+local last = math.min(sale.seq, after.seq + input.count)
+local read = redis.call('XRANGE', EVENTS, after.seq + 1, last)
+if #read ~= last - after.seq then return reply('not_found') end
+
+local entries, requests, bytes, first_noted_at = {}, {}, 0, nil
+for _, entry in ipairs(read) do
+  -- events.lua writes the fields in this order.
+  local event, at, claim = entry[2][4], tonumber(entry[2][6]), entry[2][8]
+  local place = event == 'queued' and decode(claim).place
+  local queued = place and redis.call('XRANGE', QUEUE, place, place)[1]
+  if queued then requests[queued[2][2]], bytes = queued[2][4], bytes + #queued[2][4] end
+  if event == 'noted' then first_noted_at = math.min(first_noted_at or at, at) end
+  entries[#entries + 1] = entry
+  if bytes > input.bytes then break end
+end
+
+extras.entries, extras.requests = entries, next(requests) and requests
+extras.adjustments = records_of(ADJUSTMENTS, redis.call('ZRANGEBYSCORE', ADJUSTED, after.seq + 1, after.seq + #entries))
+if first_noted_at then
+  local orders = redis.call('ZRANGEBYSCORE', NEWS_DUE, first_noted_at + NEWS_TTL_MS, '+inf', 'LIMIT', 0, MAX_NEWS_SENT)
+  extras.news = records_of(NEWS, orders)
+end
+return reply('ok')

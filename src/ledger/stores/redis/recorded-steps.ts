@@ -1,0 +1,91 @@
+import { messageOf, OperatorError } from '../../../lib/errors.js';
+import { compareMarks } from '../../model/records.js';
+import type { DatabaseRecord } from '../../record/database/record.js';
+import type { ScriptCommand, ScriptResult } from './scripts.js';
+
+export type StepReply = Omit<ScriptResult, 'gateways'>;
+type SendStep = (command: ScriptCommand) => Promise<StepReply>;
+
+/** Whoever asks for one of these is told of a failure, and nothing sends it again. */
+const BY_OPERATORS: ReadonlySet<string> = new Set(['pause', 'restock', 'adjust', 'archive', 'purge']);
+
+/** The steps after which a request goes to the shop. Their caller undoes them if they reject. */
+const grants = (command: ScriptCommand) =>
+  command.op === 'cart' ? command.attempt !== undefined : ['claim', 'pay', 'take'].includes(command.op);
+
+/** Whether anything is done or left undone because of the reply, that a stale Redis could have got wrong. */
+function isReliedOn(command: ScriptCommand, { code, claims, results }: StepReply): boolean {
+  switch (command.op) {
+    case 'claim':
+      return results?.some(({ code }) => code === 'ok') === true;
+    case 'cart':
+    case 'take':
+      return code === 'ok' && claims.length > 0;
+    // A buyer who waits for a queued order asks by id, again and again.
+    case 'find':
+      return command.id === undefined;
+    default:
+      return true;
+  }
+}
+
+/** Runs steps on Redis, and lets a reply count only once the database has all that it rests on. */
+export class RecordedSteps {
+  readonly #record: DatabaseRecord;
+  /** A gateway's polls do not wait for the database. A command's do, since it asks only once. */
+  readonly #sells: boolean;
+
+  constructor(record: DatabaseRecord, sells: boolean) {
+    this.#record = record;
+    this.#sells = sells;
+  }
+
+  async run(sale: string, command: ScriptCommand, send: SendStep): Promise<StepReply> {
+    const record = this.#record;
+    const reply = grants(command) && record.isDown(sale) ? await putOff(send) : await this.#run(sale, command, send);
+    if (record.isDown(sale)) reply.is_record_down = true;
+    return reply;
+  }
+
+  async #run(sale: string, command: ScriptCommand, send: SendStep): Promise<StepReply> {
+    const record = this.#record;
+    const reply = await send(command);
+    const { op } = command;
+    const isPoll = op === 'status' || op === 'open';
+    if (reply.status.frozen || !isReliedOn(command, reply)) return reply;
+    if (isPoll && this.#sells && (op === 'status' || record.isDown(sale))) {
+      if (reply.status.seq > 0) record.follow(sale, reply.status);
+      return reply;
+    }
+    try {
+      if (record.isDown(sale)) throw new Error('it is unavailable');
+      const confirmed = await this.#confirm(sale, reply, () => send(command));
+      if (confirmed) return confirmed;
+    } catch (error) {
+      if (grants(command)) throw error;
+      if (isPoll && this.#sells) return reply;
+      if (!BY_OPERATORS.has(op) && this.#sells) return { code: 'try_again', status: reply.status, claims: [] };
+      const risk = op === 'status' ? '' : '; Redis has taken the step, but could lose it';
+      throw new OperatorError(`cannot commit ${sale} to the database: ${messageOf(error)}${risk}`);
+    }
+    // Redis may have been recovered with the step in it, if journals were merged.
+    if (grants(command)) throw new Error('Redis has lost events that the database has');
+    return isPoll ? send({ op: 'status' }) : putOff(send);
+  }
+
+  /** Undefined if the reply came from a history that the database does not take. */
+  async #confirm(sale: string, first: StepReply, again: () => Promise<StepReply>): Promise<StepReply | undefined> {
+    const record = this.#record;
+    let reply = first;
+    // Without an event of its own, a reply may come from a Redis that is merely behind. Asked again, with the
+    // database's last event among those that it must have, that Redis freezes.
+    if (!first.has_events && compareMarks(await record.readHead(sale), first.status) > 0) reply = await again();
+    if (reply.status.frozen || reply.status.seq === 0) return reply;
+    return (await record.commit(sale, reply.status)) ? reply : undefined;
+  }
+}
+
+async function putOff(send: SendStep): Promise<StepReply> {
+  const { code, status } = await send({ op: 'status' });
+  return { code: code === 'ok' ? 'try_again' : code, status, claims: [] };
+}
