@@ -13,7 +13,7 @@ import { inParallel, until } from '../support/wait.js';
 t.jobs = 2;
 
 const shop = await startShop(t);
-const configOf = (t, ledger) => writeConfig(t, saleConfig({ shop, ...ledger, sales: undefined }));
+const configOf = (t, ledger) => writeConfig(t, saleConfig({ shop, ...ledger, sales: undefined, recovery: 'manual' }));
 const stateDirOf = (file) => join(dirname(file), '.sluice');
 /** More than stay active, so that a gateway opens only those that are bought from. */
 const programme = (count) => Array.from({ length: count }, (_, at) => ({ name: `s${at}`, sku: `p${at}`, stock: 2 }));

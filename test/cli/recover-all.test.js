@@ -11,7 +11,8 @@ import { until } from '../support/wait.js';
 t.jobs = 2;
 
 const shop = await startShop(t);
-const configOf = (t, redis) => writeConfig(t, saleConfig({ shop, redis: redis.url, sales: undefined }));
+const configOf = (t, redis) =>
+  writeConfig(t, saleConfig({ shop, redis: redis.url, sales: undefined, recovery: 'manual' }));
 const PROGRAMME = Array.from({ length: 30 }, (_, at) => ({ name: `s${at}`, sku: `p${at}`, stock: 2 }));
 const sells = (gateway, user, sku) => until(async () => (await buy(gateway, user, { sku })).status === 200);
 

@@ -112,7 +112,8 @@ t.test(
 
 for (const isRunning of [true, false]) {
   t.test(`the catalogue survives a loss of Redis while the gateway is ${isRunning ? 'up' : 'down'}`, async (t) => {
-    const { shop, redis, config } = await setUp(t);
+    const { shop, redis, config: automatic } = await setUp(t);
+    const config = { ...automatic, recovery: 'manual' };
     let gateway = await startGateway(t, config);
     await putSale(gateway, 'phone', PHONE);
     await putSale(gateway, 'removed', { sku: '7', stock: 1 });

@@ -72,7 +72,7 @@ t.test('a gateway hears of a restock of a sale that is idle and sold out', async
 
 t.test('a loss of Redis freezes a sale that another gateway sold from, and none that was never used', async (t) => {
   const redis = await startRedis(t);
-  const { gateways } = await setUp(t, { redis: redis.url, size: 2, sale: { stock: 2 } });
+  const { gateways } = await setUp(t, { redis: redis.url, size: 2, sale: { stock: 2 }, recovery: 'manual' });
   await buy(gateways[0], 'a', P1);
   await gateways[0].stop();
   await redis.call('FLUSHALL');
@@ -82,7 +82,7 @@ t.test('a loss of Redis freezes a sale that another gateway sold from, and none 
 
 t.test("a command's restock of a sale that no gateway has used survives a loss of Redis", async (t) => {
   const redis = await startRedis(t);
-  const { gateway } = await setUp(t, { redis: redis.url, sale: { stock: 9 } });
+  const { gateway } = await setUp(t, { redis: redis.url, sale: { stock: 9 }, recovery: 'manual' });
   const run = (...args) => sluice(['sale', ...args, '-c', gateway.file]);
   await run('restock', 's1', '2');
   await until(() => redis.call('HLEN', 'sluice:{s1}:gateways'));

@@ -136,7 +136,12 @@ t.test('a cancelled order is not forgotten among 100,000 released claims', async
 
 t.test("a recovery applies the payments that are pending in an absent gateway's folder", async (t) => {
   const redis = await startRedis(t);
-  const { gateway, config } = await oneHold(t, { redis: redis.url, sale: { hold: '200ms' }, start: spawnGateway });
+  const { gateway, config } = await oneHold(t, {
+    redis: redis.url,
+    sale: { hold: '200ms' },
+    start: spawnGateway,
+    recovery: 'manual',
+  });
   const other = await startGateway(t, config);
   await redis.kill();
   await callback(gateway, 'a');
@@ -149,7 +154,7 @@ t.test("a recovery applies the payments that are pending in an absent gateway's 
 
 t.test("the shop's count includes a pending payment once, and --paused keeps buyers out", async (t) => {
   const redis = await startRedis(t);
-  const { gateway } = await oneHold(t, { redis: redis.url, sale: { stock: 3 } });
+  const { gateway } = await oneHold(t, { redis: redis.url, sale: { stock: 3 }, recovery: 'manual' });
   await redis.kill();
   await callback(gateway, 'a');
   await redis.start();

@@ -137,7 +137,7 @@ t.test('a reload changes the limit, and a sale counts until it is archived', asy
 t.test('the count and the index are whole after a loss of Redis and a recovery', async (t) => {
   const api = { one: IN_SPRING, two: IN_SPRING };
   const redis = await startRedis(t);
-  const { gateway, other } = await startSpring(t, { redis: redis.url, sales: undefined, api });
+  const { gateway, other } = await startSpring(t, { redis: redis.url, sales: undefined, api, recovery: 'manual' });
   await order(gateway, 'a', { one: 2 });
   await order(other, 'b', 'two');
   await reaches(gateway, 'two', 'b-order', 'held');
@@ -159,7 +159,7 @@ t.test('the count and the index are whole after a loss of Redis and a recovery',
 
 t.test('a late payment that a recovery applies is held to the limit', async (t) => {
   const redis = await startRedis(t);
-  const { gateway } = await startSpring(t, { redis: redis.url, timeout: '2s' }, 1);
+  const { gateway } = await startSpring(t, { redis: redis.url, timeout: '2s', recovery: 'manual' }, 1);
   for (const buyer of ['a', 'b']) await order(gateway, buyer, 'brief');
   for (const buyer of ['a', 'b']) await reaches(gateway, 'brief', `${buyer}-order`, 'expired');
   await order(gateway, 'a', 'one', { id: 'instead' });

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { sluice, spawnGateway, startGateway } from '../../support/gateway.js';
+import { spawnGateway, startGateway } from '../../support/gateway.js';
 import { writePlugin } from '../../support/plugin.js';
 import { startRedis } from '../../support/redis.js';
 import { buy, claimsIn, onBothLedgers, saleConfig, units } from '../../support/sale.js';
@@ -221,8 +221,7 @@ t.test('recovery after Redis is lost delivers what was queued, and doubts what w
   await until(() => shop.hanging.length === 1);
   await inParallel(5, 1, (user) => buy(gateway, user));
   await redis.call('FLUSHALL');
-  await until(async () => (await gateway.admin('/v1/sales/phone')).json.frozen);
-  t.equal((await sluice(['sale', 'recover', 'phone', '-c', gateway.file])).code, 0);
+  await until(() => gateway.metric('sluice_recoveries_total', { result: 'recovered' }));
   await drained(gateway);
   t.same(shop.seen.map(({ user }) => user).sort(), ['0', '1', '2', '3', '4', 'a']);
   t.same(await units(gateway), [94, 0, 1, 5]);

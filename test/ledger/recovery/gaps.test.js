@@ -22,7 +22,7 @@ const freezes = (gateway) => until(() => gateway.metric('sluice_sale_frozen'));
 /** A sale of ten units. `sell` sells some through a gateway, and `sellUnseen` through a new one that then stops. */
 async function startSale(t) {
   const [redis, shop] = await Promise.all([startRedis(t), startShop(t)]);
-  const configFor = (url) => saleConfig({ shop, redis: url, sale: { stock: 10 } });
+  const configFor = (url) => saleConfig({ shop, redis: url, sale: { stock: 10 }, recovery: 'manual' });
   const config = configFor(redis.url);
   let buyers = 0;
   const sellOne = (gateway) => until(async () => (await buy(gateway, ++buyers)).status === 200);
@@ -156,7 +156,7 @@ t.test('a sale that Redis has not lost can be rebuilt with every gateway stopped
 
 t.test('journals of the first release recover whole, once they are called complete', async (t) => {
   const { redis, config, sell } = await startSale(t);
-  const old = await sell(await spawnGateway(t, config, { cli: await releasedCli() }), 3);
+  const old = await sell(await spawnGateway(t, { ...config, recovery: undefined }, { cli: await releasedCli() }), 3);
   await old.kill('SIGTERM');
   await redis.call('FLUSHALL');
   const upgraded = await startGateway(t, old.file);

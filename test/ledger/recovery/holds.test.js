@@ -13,7 +13,14 @@ const STOCK = 1000;
 t.test('holds that lapsed, and whose units others hold, cannot be paid after a recovery', async (t) => {
   const [redis, shop] = await Promise.all([startRedis(t), startShop(t)]);
   const config = (hold) =>
-    saleConfig({ shop, redis: redis.url, watch: 'off', on_success: 'hold', sale: { stock: STOCK, hold } });
+    saleConfig({
+      shop,
+      redis: redis.url,
+      watch: 'off',
+      recovery: 'manual',
+      on_success: 'hold',
+      sale: { stock: STOCK, hold },
+    });
   const gateway = await startGateway(t, config('1s'));
   const everyoneBuys = (group) =>
     inParallel(STOCK, 32, (index) => until(async () => (await buy(gateway, `${group}-${index}`)).status === 200));

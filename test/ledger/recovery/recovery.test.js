@@ -18,7 +18,7 @@ const freezes = (gateway) => until(() => gateway.metric('sluice_sale_frozen'));
 /** Two gateways with a state_dir each. Between them they have one sold unit, one hold and one doubt, of five. */
 async function midSale(t) {
   const [redis, shop] = await Promise.all([startRedis(t), startShop(t)]);
-  const config = saleConfig({ shop, redis: redis.url, on_success: 'hold', sale: { stock: 5 } });
+  const config = saleConfig({ shop, redis: redis.url, on_success: 'hold', sale: { stock: 5 }, recovery: 'manual' });
   const [a, b] = [await startGateway(t, config), await startGateway(t, config)];
   await redis.call('SAVE');
   await buy(a, 'holder');
@@ -114,7 +114,7 @@ t.test("--sold takes the shop's count for a lost journal, and keeps the known ho
 
 t.test('an order that is under way at the loss is settled after the recovery, and terms survive it', async (t) => {
   const [redis, shop] = await Promise.all([startRedis(t), startShop(t)]);
-  const gateway = await startGateway(t, saleConfig({ shop, redis: redis.url }));
+  const gateway = await startGateway(t, saleConfig({ shop, redis: redis.url, recovery: 'manual' }));
   const order = buy(gateway, 'a', { hang: true });
   await until(() => shop.hanging[0]);
   await command(gateway, 'restock', 'phone', '7');
@@ -132,7 +132,7 @@ t.test('a sale that should be under way, and that Redis has never heard of, wait
   const [redis, shop] = await Promise.all([startRedis(t), startShop(t)]);
   const gateway = await startGateway(
     t,
-    saleConfig({ shop, redis: redis.url, sale: { starts_at: '2020-01-01T00:00:00Z' } }),
+    saleConfig({ shop, redis: redis.url, sale: { starts_at: '2020-01-01T00:00:00Z' }, recovery: 'manual' }),
   );
   t.equal((await buy(gateway, 'a')).reason, 'sale_frozen');
   t.equal(gateway.logged(/sluice sale open phone/).length, 1);
@@ -147,7 +147,10 @@ t.test('a sale moves from the embedded ledger to Redis by a recovery, and not ba
   const first = await startGateway(t, saleConfig({ shop }));
   await buy(first, 'a');
   await first.stop();
-  const second = await startGateway(t, writeConfig(t, saleConfig({ shop, redis: redis.url }), dirname(first.file)));
+  const second = await startGateway(
+    t,
+    writeConfig(t, saleConfig({ shop, redis: redis.url, recovery: 'manual' }), dirname(first.file)),
+  );
   t.equal((await buy(second, 'b')).reason, 'sale_frozen');
   await command(second, 'recover', 'phone');
   t.same(await units(second), [1, 0, 0, 1]);

@@ -39,8 +39,11 @@ local function take_for_command()
   return 'ok'
 end
 
--- An older version's recovery leaves these behind.
-if sale.lease and sale.lease.generation ~= sale.generation then sale.lease, sale.blocked = nil, nil end
+-- An older version's recovery leaves these behind. One from a database raises the generation before it is over.
+local is_under_way = sale.lease and sale.inquiry and sale.inquiry == sale.lease.inquiry
+if sale.lease and sale.lease.generation ~= sale.generation and not is_under_way then
+  sale.lease, sale.blocked = nil, nil
+end
 
 if input.action == 'take' then return reply(input.automatic and take_for_gateway() or take_for_command()) end
 if not holds_lease(input.holder) then return reply('overtaken') end
