@@ -22,7 +22,7 @@ RUN ln -s /opt/sluice/dist/src/cli/main.js /usr/local/bin/sluice \
 
 # The image's `node` user, by number so that Kubernetes can tell that it is not root.
 USER 1000:1000
-# Mount the folder that holds gateway.yaml here, and set `state_dir: /var/lib/sluice` in it.
+# Mount the folder that holds gateway.yaml here. Without a `database`, set `state_dir: /var/lib/sluice` in it.
 WORKDIR /etc/sluice
 VOLUME /var/lib/sluice
 EXPOSE 8080 9090

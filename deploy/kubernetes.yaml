@@ -1,4 +1,4 @@
-# Two gateways on a Redis that you provide. docs/deploying.md has the steps.
+# Two gateways on a Redis and a database that you provide. docs/deploying.md has the steps.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -11,7 +11,7 @@ data:
       token: ${SLUICE_ADMIN_TOKEN}
     workers: 2 # as many as the CPUs requested below
     redis: ${REDIS_URL}
-    state_dir: /var/lib/sluice
+    database: ${DATABASE_URL}
     secret: ${SLUICE_SECRET}
     limits:
       drain_delay: 10s # a stopping pod still gets requests until its removal has spread
@@ -32,16 +32,15 @@ data:
       - name: rest
         match: { path: /* }
 ---
-# A StatefulSet, since each gateway's journal must outlive its pod: a recovery waits for all of them.
+# The database has the record, so a pod keeps nothing, and any may be replaced at any time.
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: sluice
 spec:
-  serviceName: sluice-admin
   replicas: 2
-  podManagementPolicy: Parallel
-  persistentVolumeClaimRetentionPolicy: { whenDeleted: Retain, whenScaled: Retain }
+  strategy:
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
   selector:
     matchLabels: { app.kubernetes.io/name: sluice }
   template:
@@ -56,8 +55,6 @@ spec:
         runAsNonRoot: true
         runAsUser: 1000
         runAsGroup: 1000
-        fsGroup: 1000
-        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - maxSkew: 1
@@ -96,17 +93,9 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: config, mountPath: /etc/sluice, readOnly: true } # a subPath would never see an edit
-            - { name: state, mountPath: /var/lib/sluice }
       volumes:
         - name: config
           configMap: { name: sluice }
-  volumeClaimTemplates:
-    - metadata:
-        name: state
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: { storage: 5Gi }
 ---
 apiVersion: v1
 kind: Service
@@ -117,7 +106,7 @@ spec:
   ports:
     - { name: http, port: 80, targetPort: http }
 ---
-# Each gateway's admin port, as sluice-0.sluice-admin:9090 and so on.
+# The admin ports. The name resolves to every pod's address.
 apiVersion: v1
 kind: Service
 metadata:

@@ -83,7 +83,7 @@ export class Worker {
     const warn = throttleLog((facts) => log.warn(facts, 'shared state is out of reach'));
     const onError = (error: unknown) => warn({ cause: error instanceof Error ? error.message : error });
     const fleet = new LiveFleet(config, { memory: memory.block('node', 8), lead, clock, onError });
-    const saleClients = new SaleClients({ clock, log, stateDir: config.stateDir, lead }, config, () =>
+    const saleClients = new SaleClients({ clock, log, stateDir: config.stateDir, lead, node: fleet.node }, config, () =>
       openGatewayStore(config, { lead, log, clock }),
     );
     this.#resources = { memory, clock, log, fleet, saleClients, registry };

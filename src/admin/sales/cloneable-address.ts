@@ -1,7 +1,8 @@
 import type { RedisConfig } from '../../config/config.js';
 import type { StoreAddress } from '../../ledger/stores/open.js';
 
-// A URL does not survive the passage to another thread, so it goes as text.
+// A URL does not survive the passage to another thread, so it goes as text. The database is left out: the thread only
+// writes to Redis, and the gateway records the import before it answers.
 
 type RedisWith<Url> = Omit<RedisConfig, 'url' | 'cluster' | 'sentinels'> & {
   url?: Url;

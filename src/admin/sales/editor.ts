@@ -34,7 +34,7 @@ type Precondition = (entry: CatalogueEntry | undefined) => void;
 
 type Edit<T> = (replica: CatalogueReplica, store: Store) => Promise<T>;
 
-/** Changes the catalogue for the admin API. Each method resolves once the live gateways have the change. */
+/** Changes the catalogue for the admin API. Each method resolves once the live gateways and any database have the change. */
 export class SaleEditor {
   readonly #gateway: SaleSources;
   readonly #stopping: AbortSignal;
@@ -99,11 +99,13 @@ export class SaleEditor {
     if (this.#underWay >= MAX_EDITS) throw BUSY;
     this.#underWay++;
     try {
-      const result = await this.#oneAtATime(() => {
+      const result = await this.#oneAtATime(async () => {
         const store = this.#checkStore();
+        // Otherwise the change would be in force at once, although it could not be confirmed.
+        await store.database?.probe();
         return work(catalogue.replica, store);
       });
-      if (isAccepted(result)) await untilAcknowledged(catalogue.replica);
+      if (isAccepted(result)) await untilAcknowledged(catalogue.replica).then(() => catalogue.recorded());
       return result;
     } catch (error) {
       return this.#fail(error);

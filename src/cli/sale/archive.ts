@@ -26,19 +26,22 @@ export const archive = saleCommand(
     const lines: string[] = [];
     // Sealed first and removed last, so that a command which dies on the way can be run again.
     const sealed = await context.must(name, { op: 'archive', force });
-    if (sealed.archived === 'sealed') {
+    const { database } = context.store;
+    if (sealed.archived === 'sealed' && database && out === undefined) {
+      lines.push(`${name} is archived. Its claims stay in the database.`);
+    } else if (sealed.archived === 'sealed') {
       const file = resolve(out ?? join(context.config.stateDir, 'archive', `${name}.json`));
       lines.push(`${name} is archived in ${file}, with ${await writeArchive(context, name, sealed, file)} claims.`);
     }
     const status = await context.must(name, { op: 'purge' });
     const entry = context.sales.entry(name);
     if (entry && isIndexed(entry)) await new IndexClient(context.store.index, { mayBeNew: () => false }).drop(name);
-    if (context.config.redis) await clearLocalJournal(context, name, status);
+    if (context.config.redis && !database) await clearLocalJournal(context, name, status);
     return context.report(name, status, ...lines);
   },
 )
   .argument(...NAME_ARGUMENT)
-  .option('--out <file>', 'where to write it (default: archive/NAME.json in state_dir)')
+  .option('--out <file>', 'where to write it (default: archive/NAME.json in state_dir, and with a database no file)')
   .option('--force', 'archive although a reader of the events is behind');
 
 /** Returns the number of claims, once the file is on the disk. */

@@ -20,7 +20,7 @@ import { someOf, unknownSale } from '../words.js';
 import { NO_STATE_DIR, readSettings, type Settings, type StoreFlags } from './settings.js';
 import { salesTable } from './table.js';
 
-/** Commands that read or write the journals in the state directory, on either ledger. */
+/** Commands that read or write the journals in the state directory, unless there is a database. */
 const NEED_STATE_DIR = ['open', 'recover', 'archive'];
 
 /** A command's output, as JSON and as text. */
@@ -64,6 +64,7 @@ export class SaleContext {
   readonly catalogue: OperatorCatalogue;
   readonly sales: OperatorSales;
   #hasWarnedOfTimes = false;
+  #hasWarnedOfDatabase = false;
 
   constructor(config: Settings, store: Store, catalogue: OperatorCatalogue) {
     const { sales: inFile, stateDir, redis } = config;
@@ -82,6 +83,7 @@ export class SaleContext {
 
   /** As the admin API shows a sale. */
   summary(name: string, status: SaleStatus): SaleSummary {
+    this.#warnIfRecorded(name, status);
     const terms = this.sales.terms(name);
     if (!terms && !this.config.isComplete && !this.#hasWarnedOfTimes) {
       this.#hasWarnedOfTimes = true;
@@ -102,6 +104,7 @@ export class SaleContext {
   /** Throws for a name that nothing knows. It does not open the sale. */
   async standing(name: string): Promise<SaleStanding> {
     const standing = await this.sales.standing(name);
+    this.#warnIfRecorded(name, standing.status);
     if (!standing.hasLedger && !this.sales.terms(name)) throw this.#noSuchSale(name);
     return standing;
   }
@@ -123,6 +126,7 @@ export class SaleContext {
   /** Applies a ledger command, and throws an `OperatorError` unless it succeeds. */
   async must(name: string, step: Step): Promise<SaleStatus> {
     const { code, status } = await this.sales.apply(name, step);
+    this.#warnIfRecorded(name, status);
     if (code === 'ok') return status;
     if (code === 'no_sale') throw this.sales.terms(name) ? isNotOpen(name) : this.#noSuchSale(name);
     if (code === 'sale_frozen') throw isFrozen(name);
@@ -130,6 +134,13 @@ export class SaleContext {
       throw new OperatorError(`a reader has yet to get some of ${name}'s events; wait, or add --force`);
     if (code === 'claims_open') throw claimsOpen(name, status);
     throw code === 'ended' ? isArchived(name) : new OperatorError(`${name}: ${code}`);
+  }
+
+  #warnIfRecorded(name: string, { recorded }: SaleStatus): void {
+    if (recorded === undefined || this.store.database || this.#hasWarnedOfDatabase) return;
+    this.#hasWarnedOfDatabase = true;
+    const risk = 'this command cannot check Redis against it, and a change lasts only once a gateway has recorded it';
+    warn(`the record of ${name} is in a database: ${risk}; add --database URL`);
   }
 
   #noSuchSale(name: string): OperatorError {
@@ -144,8 +155,8 @@ export class SaleContext {
 async function openContext(config: Settings, store: Store): Promise<SaleContext> {
   const { redis, stateDir } = config;
   const hasCopy = redis !== undefined && stateDir !== NO_STATE_DIR;
-  const catalogue = await OperatorCatalogue.read(store.catalogue, hasCopy ? stateDir : undefined, warn);
-  if (redis && !hasCopy && catalogue.replica.size === 0)
+  const catalogue = await OperatorCatalogue.read(store.catalogue, hasCopy ? stateDir : undefined, warn, store.database);
+  if (redis && !hasCopy && !store.database && catalogue.replica.size === 0)
     warn("Redis has no catalogue of sales; if it has lost its data, add --state-dir DIR for a gateway's copy");
   return new SaleContext(config, store, catalogue);
 }
@@ -185,6 +196,8 @@ export function saleCommand<Args extends unknown[]>(
     .addOption(configOption())
     .option('--redis <url>', "the sales' Redis; no file is read unless -c names one")
     .option('--prefix <prefix>', 'the prefix of the keys in that Redis (default: sluice:)')
+    .option('--database <url>', "the database that has the sales' record")
+    .option('--database-prefix <prefix>', 'the prefix of the tables in that database (default: sluice_)')
     .option('--state-dir <dir>', "a gateway's state_dir; no file is read unless -c names one");
   return command.option('--json', 'print JSON').action(async (...args) => {
     const options = command.opts<ConfigOption & StoreFlags & { json?: true }>();
@@ -192,7 +205,7 @@ export function saleCommand<Args extends unknown[]>(
     const hasAddress = options.redis !== undefined || options.stateDir !== undefined;
     const skipsFile = hasAddress && command.getOptionValueSource('config') === 'default';
     const config = readSettings(skipsFile ? undefined : options.config, options);
-    if (config.stateDir === NO_STATE_DIR && NEED_STATE_DIR.includes(name)) {
+    if (config.stateDir === NO_STATE_DIR && !config.database && NEED_STATE_DIR.includes(name)) {
       throw new OperatorError(`${name} needs a gateway's journals; add --state-dir DIR`);
     }
     if (!config.redis) refuseOnWindows('the embedded ledger');

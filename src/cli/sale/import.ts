@@ -52,6 +52,8 @@ export const importFile = saleCommand(
 
     if (read.rows.length >= ROWS_PER_PROGRESS_LINE) console.error('checking them against the catalogue');
     const writes = !dryRun && read.problems.length === 0;
+    // A database that is down could not confirm the import, which would be in force all the same.
+    if (writes) await store.database?.probe();
     if (writes) await catalogue.restore();
     // The good rows of a bad file are checked too, so that one run reports everything.
     const report = await importSales(catalogue.replica, store, read.rows, {

@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
-import type { Config, RedisConfig, SaleConfig } from '../../config/config.js';
+import type { Config, DatabaseConfig, RedisConfig, SaleConfig } from '../../config/config.js';
+import { database as databaseSchema } from '../../config/database.js';
 import * as schemas from '../../config/schemas.js';
 import type { StoreAddress } from '../../ledger/stores/open.js';
 import { OperatorError } from '../../lib/errors.js';
@@ -16,6 +17,8 @@ const REMEDY = 'name the store with --redis URL or --state-dir DIR';
 export interface StoreFlags {
   redis?: string;
   prefix?: string;
+  database?: string;
+  databasePrefix?: string;
   stateDir?: string;
 }
 
@@ -36,6 +39,8 @@ export function readSettings(file: string | undefined, flags: StoreFlags): Setti
   const salvaged = file === undefined ? NO_FILE : salvageConfig(file);
   const { config, error, isSound } = salvaged;
   if (flags.prefix !== undefined && flags.redis === undefined) throw new OperatorError('--prefix goes with --redis');
+  if (flags.databasePrefix !== undefined && flags.database === undefined)
+    throw new OperatorError('--database-prefix goes with --database');
   if (flags.stateDir === '') throw new OperatorError('--state-dir expects a directory');
   if (error) console.error(error.message);
 
@@ -44,6 +49,10 @@ export function readSettings(file: string | undefined, flags: StoreFlags): Setti
   // The file's state_dir has the journals of the file's Redis. Checked against another, they would freeze its sale.
   const ownStateDir = flags.redis === undefined && knowsLedger && isSound('state_dir') ? config?.stateDir : undefined;
   const stateDir = flags.stateDir === undefined ? ownStateDir : resolve(flags.stateDir);
+  // The same holds for the file's database.
+  const ownDatabase = flags.redis === undefined && redis && isSound('database') ? config?.database : undefined;
+  const database = flags.database === undefined ? ownDatabase : databaseFromFlags(flags);
+  if (database && !redis) throw new OperatorError('--database goes with --redis, or with a file that has "redis"');
   if (!redis && stateDir === undefined)
     throw new OperatorError(`cannot tell from ${file} where the sales are; ${REMEDY}`);
 
@@ -56,12 +65,20 @@ export function readSettings(file: string | undefined, flags: StoreFlags): Setti
     console.error(`warning: ${file} has errors; going on with ${redis ? 'Redis' : `the ledger in ${stateDir}`}`);
   return {
     redis,
+    database,
     stateDir: stateDir ?? NO_STATE_DIR,
     events: isSound('events') ? config?.events : undefined,
     sales: (knowsLedger && config?.sales.filter(({ name }) => isSound('sales', name))) || [],
     campaigns: config && isSound('campaigns') ? config.campaigns : undefined,
     isComplete: config !== undefined && !error,
   };
+}
+
+function databaseFromFlags({ database: url, databasePrefix: prefix }: StoreFlags): DatabaseConfig {
+  const { data, error } = databaseSchema('.').safeParse({ url, prefix });
+  if (data) return data;
+  const [issue] = error.issues;
+  throw new OperatorError(`${issue?.path[0] === 'prefix' ? '--database-prefix' : '--database'}: ${issue?.message}`);
 }
 
 /** Of the file's `redis`, only the prefix is kept: its password is for its own server. No message repeats the URL. */

@@ -5,11 +5,14 @@ import { messageOf } from '../../lib/errors.js';
 import { OutageTracker } from '../../lib/outage-tracker.js';
 import type { Clock, Log } from '../../sdk/index.js';
 import { OUTAGE_POLL_MS } from '../model/timing.js';
+import type { Database } from '../record/database/tables.js';
+import type { CatalogueContents } from './contents.js';
 import { CatalogueCopy } from './copy.js';
 import { type CatalogueBatch, type CatalogueEntry, revised } from './entry.js';
 import type { FilePlan } from './file-edits.js';
 import { type CatalogueLog, type LogReply, PRESENCE_MS, type Presence, RETURN_MS } from './log.js';
 import { OwnFile } from './own-file.js';
+import { CatalogueRecord } from './record.js';
 import { CatalogueReplica, type ReplicaOwner } from './replica.js';
 import { SuspensionDetector } from './suspension-detector.js';
 
@@ -33,11 +36,13 @@ export interface CatalogueConnection {
   workerId: string;
   /** The store is elsewhere, so other gateways may change it, and the state directory is to have a copy. */
   isShared: boolean;
+  /** It has the copy, and nothing is written to the state directory. */
+  database?: Database;
 }
 
 /** One worker's catalogue: it follows the store's, gives it the file's sales, and tells it that the worker is live. */
 export class CatalogueSync implements ReplicaOwner {
-  readonly file: OwnFile;
+  readonly file = new OwnFile();
   reachable = false;
   /** Whether this gateway has ever had the catalogue, in this run or an earlier one. */
   isKnown = false;
@@ -50,6 +55,7 @@ export class CatalogueSync implements ReplicaOwner {
   readonly #suspensions = new SuspensionDetector();
   #connection: CatalogueConnection | undefined;
   #replica: CatalogueReplica | undefined;
+  #record: CatalogueRecord | undefined;
   /** The file's edits are in force on this worker while they are on their way to the store. */
   #unsent = new Map<string, CatalogueEntry>();
   readonly #toMark = new Set<string>();
@@ -69,7 +75,6 @@ export class CatalogueSync implements ReplicaOwner {
 
   constructor(options: CatalogueSyncOptions) {
     this.#options = options;
-    this.file = new OwnFile(options.stateDir);
     this.#copy = new CatalogueCopy(options.stateDir, options.log);
     this.#outage = new OutageTracker({
       onDown: (cause) => options.lead && options.log.error({ cause }, 'cannot read the catalogue of sales'),
@@ -125,12 +130,25 @@ export class CatalogueSync implements ReplicaOwner {
     return this.#replica?.opened.has(name) === true;
   }
 
-  /** Reads the state directory. It sends the store nothing. */
+  /** Reads the state directory and the database. It sends the store nothing. */
   async load(connection: CatalogueConnection): Promise<void> {
     const replica = new CatalogueReplica(connection.log, this);
     this.isKnown = await this.#copy.readInto(replica);
-    await this.file.load();
+    const { database } = connection;
+    if (!database) await this.file.load(this.#options.stateDir);
     [this.#connection, this.#replica] = [connection, replica];
+    if (!database) return;
+    this.#record = new CatalogueRecord(database, {
+      ...this.#options,
+      onRead: (contents) => this.#onRecordRead(contents),
+      onSaved: () => this.#toMark.size > 0 && void this.refresh(),
+    });
+    await this.#record.read();
+  }
+
+  /** Resolves when the database, if there is one, has all of this worker's catalogue. Only the lead worker may ask. */
+  async recorded(): Promise<void> {
+    await this.#record?.flush();
   }
 
   /** Gives the catalogue the file's sales. It resolves after the first try, and never rejects. */
@@ -172,7 +190,8 @@ export class CatalogueSync implements ReplicaOwner {
   /** Waits for that. A worker that has died holds it up until it no longer counts as live. */
   async becomesKnownEverywhere(name: string): Promise<boolean> {
     const end = performance.now() + PRESENCE_MS + POLL_MS.blind;
-    const mayStill = () => this.reachable && !this.entry(name)?.removed && performance.now() < end;
+    const mayOpen = () => this.isOpened(name) || !this.#record?.isFailing;
+    const mayStill = () => this.reachable && mayOpen() && !this.entry(name)?.removed && performance.now() < end;
     this.#waiters++;
     if (!this.isOpened(name)) this.#toMark.add(name);
     if (!this.isKnownEverywhere(name)) await this.refresh();
@@ -189,6 +208,7 @@ export class CatalogueSync implements ReplicaOwner {
     // Without the store there is nobody to tell, and its calls fail when it is closed.
     if (wasRunning && this.reachable) await Promise.race([this.#leave(), sleep(POLL_MS.blind, 0, { ref: false })]);
     this.reachable = false;
+    await this.#record?.close();
   }
 
   presence(): Presence {
@@ -213,10 +233,10 @@ export class CatalogueSync implements ReplicaOwner {
   }
 
   onLoss(): void {
-    const { lead, log, onReturn } = this.#options;
-    if (lead) log.warn({}, "the store had lost a part of the catalogue; this gateway's copy has restored it");
-    this.#returnedAt = performance.now();
-    onReturn();
+    const { lead, log } = this.#options;
+    const source = this.#record ? 'it has been restored' : "this gateway's copy has restored it";
+    if (lead) log.warn({}, `the store had lost a part of the catalogue; ${source}`);
+    this.#onReturn();
   }
 
   onReply({ now, needs_names, has_peers, was_absent, whole }: LogReply, sent: Presence): void {
@@ -226,13 +246,39 @@ export class CatalogueSync implements ReplicaOwner {
     if (needs_names) this.#sentDigest = undefined;
     // A store that has forgotten this worker, as after a quick restart from a snapshot, may have forgotten the others.
     if (this.#outage.isDown || (was_absent && this.reachable)) {
-      this.#returnedAt = performance.now();
       this.#outage.succeeded();
-      this.#options.onReturn();
+      this.#onReturn();
     }
     const mayMissPeers = this.isReturning || (whole && this.reachable);
     if (has_peers || !mayMissPeers) this.#isAlone = !has_peers;
     this.reachable = true;
+  }
+
+  #onReturn(): void {
+    this.#returnedAt = performance.now();
+    // The store may have lost an edit that this gateway never saw.
+    if (this.#options.lead) void this.#record?.read();
+    this.#options.onReturn();
+  }
+
+  async #onRecordRead(contents: CatalogueContents): Promise<void> {
+    const { replica } = this;
+    // A copy on disk that the database lacks is from the time of journals, of whose sales the database knows nothing.
+    replica.mayLackOpened = contents.missing(replica.snapshot()).entries.length > 0;
+    if (this.#state === 'new') replica.add(contents.snapshot());
+    else await replica.restore(contents.snapshot());
+    // A database that is still empty says nothing of the sales that gateways with journals have.
+    this.isKnown ||= contents.size > 0;
+    if (this.#options.lead) this.#record?.add(replica.snapshot());
+    if (this.#state === 'running') void this.refresh();
+  }
+
+  /** A sale is marked as opened, and so may grant, only once a loss of Redis cannot leave its product unguarded. */
+  #isRecorded(name: string): boolean {
+    const entry = this.replica.entries.get(name);
+    if (!this.#record || !entry) return !this.#record;
+    this.#record.add({ entries: [entry] });
+    return this.#record.has({ entries: [entry] });
   }
 
   async #leave(): Promise<void> {
@@ -257,11 +303,16 @@ export class CatalogueSync implements ReplicaOwner {
   async #exchange(): Promise<void> {
     const { replica } = this;
     const acknowledged = replica.latest?.position.seq;
+    if (!this.isKnown && this.#record?.isRead === false) {
+      // An empty store may have lost sales that only the database knows. With our file's sales it would look whole.
+      await replica.pull();
+      if (replica.size === 0) return;
+    }
     await (this.file.hasPending ? this.#sendFile() : replica.pull());
     // A store that has just come back may be empty, until the other gateways have put their copies back.
     this.isKnown ||= !this.isReturning;
     await this.#save({});
-    const opened = [...this.#toMark].filter((name) => !replica.opened.has(name));
+    const opened = [...this.#toMark].filter((name) => !replica.opened.has(name) && this.#isRecorded(name));
     if (opened.length > 0) await replica.append({ batch: { opened }, kind: 'merge' });
     for (const name of this.#toMark) if (replica.opened.has(name)) this.#toMark.delete(name);
     await this.#removeUnlisted();
@@ -356,6 +407,8 @@ export class CatalogueSync implements ReplicaOwner {
   }
 
   async #save(batch: CatalogueBatch): Promise<void> {
-    if (this.isKnown && this.#options.lead && this.#connection?.isShared) await this.#copy.add(batch, this.replica);
+    if (!this.#options.lead) return;
+    if (this.#record) this.#record.add(batch);
+    else if (this.isKnown && this.#connection?.isShared) await this.#copy.add(batch, this.replica);
   }
 }

@@ -41,7 +41,9 @@ export interface CatalogueBatch {
   opened?: string[];
 }
 
-export const supersedes = (entry: CatalogueEntry, other: CatalogueEntry | undefined): boolean =>
+type EntryVersion = Pick<CatalogueEntry, 'revision' | 'changed_at'>;
+
+export const supersedes = (entry: EntryVersion, other: EntryVersion | undefined): boolean =>
   !other || (entry.revision - other.revision || entry.changed_at - other.changed_at) > 0;
 
 export const configOf = ({ name, definition }: CatalogueEntry): SaleConfig => ({ name, ...definition });

@@ -22,23 +22,21 @@ export class OwnFile {
   digest = '';
   /** Sales that the file had and has no more, until the catalogue has removed them or another file keeps them. */
   readonly dropped = new Set<string>();
-  readonly #path: string;
+  /** Undefined if the gateway keeps nothing on disk, and so counts as a new one at every start. */
+  #path: string | undefined;
   #filed = new Map<string, FiledSale>();
   /** The sales to compare with the catalogue, and for each, whether a reload has changed its stock. */
   readonly #pending = new Map<string, boolean>();
-  /** The sales in which the catalogue has never agreed with this gateway's file. */
+  /** The sales in which the catalogue has never agreed with this gateway's file, or without `#path`, does not now. */
   readonly #overruled = new Set<string>();
-
-  constructor(stateDir: string) {
-    this.#path = join(stateDir, 'catalogue', 'last-file');
-  }
 
   get hasPending(): boolean {
     return this.#pending.size > 0;
   }
 
   /** Reads what the last run's file gave. Without that record, this counts as a new gateway. */
-  async load(): Promise<void> {
+  async load(stateDir: string): Promise<void> {
+    this.#path = join(stateDir, 'catalogue', 'last-file');
     if (!existsSync(this.#path)) return;
     const { format, sales } = await readFile(this.#path, 'utf8')
       .then(JSON.parse)
@@ -47,6 +45,7 @@ export class OwnFile {
   }
 
   async save(): Promise<void> {
+    if (this.#path === undefined) return;
     const draft = `${this.#path}.${uniqueId()}.draft`;
     await mkdir(dirname(this.#path), { recursive: true });
     await writeFile(draft, `${JSON.stringify({ format: FORMAT, sales: Object.fromEntries(this.#filed) })}\n`);
@@ -73,12 +72,16 @@ export class OwnFile {
   }
 
   /** To be called when the catalogue's entry has changed, since a sale that is listed here must not stay removed. */
-  review({ name, removed, source }: CatalogueEntry): void {
-    if (this.sales.has(name) && (removed || source === 'api') && !this.#pending.has(name))
-      this.#pending.set(name, false);
+  review({ name, removed, source, definition }: CatalogueEntry): void {
+    const sale = this.sales.get(name);
+    if (!sale || this.#pending.has(name)) return;
+    if (removed || source === 'api') this.#pending.set(name, false);
+    // The other file may be that of a gateway which is soon gone, as when a deploy is undone halfway.
+    else if (this.#path === undefined && changedKeys(definition, definitionOf(sale)).length > 0)
+      this.#overruled.add(name);
   }
 
-  /** Offers again the sales that this gateway brought as a new one, and that lost to another gateway's file. */
+  /** Offers again, as a new gateway would, the sales that lost to another gateway's file. */
   retryOverruled(): void {
     for (const name of this.#overruled) {
       if (this.#pending.has(name) || !this.sales.has(name)) continue;
@@ -92,7 +95,10 @@ export class OwnFile {
   plan(entries: Entries, fleet: Pick<FileChange, 'isAlone' | 'isUnanimous'>, now: number): Map<SaleConfig, FilePlan> {
     const plans = [...this.#pending].map(([name, restocks]) => {
       const sale = this.sales.get(name) as SaleConfig;
-      const change = { sale, before: this.#filed.get(name), restocks, ...fleet };
+      const before = this.#filed.get(name);
+      // It may be an old gateway that starts late, just as Redis has forgotten the others.
+      const isAlone = fleet.isAlone && (before !== undefined || this.#path !== undefined);
+      const change = { sale, before, restocks, ...fleet, isAlone };
       return [sale, planFileChange(change, entries.get(name), now)] as const;
     });
     return new Map(plans);
@@ -100,10 +106,11 @@ export class OwnFile {
 
   /** The catalogue has taken these plans. The file may have changed again meanwhile. */
   commit(plans: ReadonlyMap<SaleConfig, FilePlan>): void {
-    for (const [sale, { filed }] of plans) {
+    for (const [sale, { filed, conflicts }] of plans) {
       const current = this.sales.get(sale.name);
       if (current) this.#filed.set(sale.name, filed);
-      this.#overruled[filed.revision === 0 ? 'add' : 'delete'](sale.name);
+      const isOverruled = filed.revision === 0 || (this.#path === undefined && conflicts.length > 0);
+      this.#overruled[isOverruled ? 'add' : 'delete'](sale.name);
       if (current && changedKeys(current, sale).length === 0) this.#pending.delete(sale.name);
     }
   }

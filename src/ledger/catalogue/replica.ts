@@ -25,6 +25,8 @@ export interface ReplicaOwner {
 export class CatalogueReplica extends CatalogueContents {
   /** The latest answer of the store. */
   latest: Omit<LogReply, 'batches'> | undefined;
+  /** Whether its first contents may lack sales that have been opened, as a copy on disk can. */
+  mayLackOpened = true;
   readonly #log: CatalogueLog;
   readonly #owner: ReplicaOwner | undefined;
   readonly #oneAtATime = pLimit(1);
@@ -78,6 +80,21 @@ export class CatalogueReplica extends CatalogueContents {
     return (await this.#oneAtATime(() => this.#exchange({ append }))).appended;
   }
 
+  /** Takes in a copy that was read before this call. What the store lacks of it is put back by the next exchange. */
+  restore(copy: CatalogueBatch): Promise<void> {
+    return this.#oneAtATime(async () => {
+      // Otherwise an edit that is on its way here would be taken for a lost one.
+      if (this.latest) await this.#exchange({}).catch(() => {});
+      const added = this.add(copy);
+      if (sizeOf(added) === 0) return;
+      const lost = new CatalogueContents();
+      for (const batch of [this.#lost ?? {}, added]) lost.add(batch);
+      this.#lost = lost.snapshot();
+      await this.#owner?.onChange(added);
+      if (this.latest && added.entries.length > 0) this.#owner?.onLoss();
+    });
+  }
+
   /** Waits until every live worker has all that this replica has now, or has stopped answering. */
   async acknowledged(): Promise<void> {
     const [seq, end] = [this.latest?.position.seq ?? 0, performance.now() + 2 * PRESENCE_MS];
@@ -119,7 +136,8 @@ export class CatalogueReplica extends CatalogueContents {
     }
     const lost = inStore?.missing(this.snapshot());
     if (lost) this.#lost = sizeOf(lost) > 0 ? lost : undefined;
-    if (lost && this.#lost && !this.#hasFollowed) lost.opened = lost.opened.concat(this.maybeOpened(reply.now));
+    if (lost && this.#lost && !this.#hasFollowed && this.mayLackOpened)
+      lost.opened = lost.opened.concat(this.maybeOpened(reply.now));
     if (added.size > 0) await this.#owner?.onChange(added.snapshot());
     this.latest = latest;
     if (worker) this.#owner?.onReply(reply, worker);

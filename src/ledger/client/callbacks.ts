@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { TaskScope } from '../../lib/task-scope.js';
 import {
   type Callback,
   type Log,
@@ -10,17 +11,20 @@ import {
 import type { ClaimSelector, Command, CommandResult } from '../model/commands.js';
 import { uniqueId } from '../model/ids.js';
 import type { PartialRefund, SettlementReport } from '../model/records.js';
-import { Outbox, type Stored } from '../record/outbox.js';
-import { callbacksFolder, type Intent } from '../record/pending.js';
+import type { Outbox, Stored } from '../record/outbox.js';
+import type { Intent } from '../record/pending.js';
+import type { TakenOver } from '../record/takeover.js';
 import { MAX_OWED } from './owed-commands.js';
 import type { PartialRefunds } from './partial-refunds.js';
 import { type SaleClient, SETTLE_MARGIN_MS } from './sale-client.js';
 import type { FoundSales, SaleFinder } from './sale-finder.js';
-import type { LedgerContext } from './sale-sync.js';
+import type { SyncContext } from './sale-sync.js';
 import { report, selectorOf } from './settling.js';
 
 /** How often a callback that is at the shop during an outage looks for its sales. */
 const FIND_AGAIN_MS = 100;
+/** The time that a worker which pins another's callback has to notice that the callback has ended. */
+const TAKEOVER_MARGIN_MS = 2000;
 
 type ExpectCommand = ClaimSelector & { op: 'expect'; attempt: string; at?: number; within: number };
 
@@ -28,22 +32,25 @@ type ExpectCommand = ClaimSelector & { op: 'expect'; attempt: string; at?: numbe
 export type EndCallback = (shopResult: ShopResult) => Promise<(CommandResult | undefined)[]>;
 
 /**
- * Callbacks that count only if the shop accepts them. Each is recorded before it is forwarded, both in the store and on
- * the disk, so that a crash before the shop's answer ends in doubt even if one of the two is unavailable.
+ * Callbacks that count only if the shop accepts them. Each is recorded before it is forwarded, both in the store and as
+ * pending work, so that a crash before the shop's answer ends in doubt even if one of the two is unavailable.
  */
 export class Callbacks {
   readonly #outbox: Outbox<Intent>;
   readonly #log: Log;
   readonly #finder: SaleFinder;
   readonly #refunds: PartialRefunds;
+  readonly #tasks: TaskScope;
   #diskFails = false;
   #interrupted: Stored<Intent>[] = [];
 
-  constructor({ stateDir, log }: LedgerContext, finder: SaleFinder, refunds: PartialRefunds) {
+  constructor({ pending, log }: SyncContext, finder: SaleFinder, refunds: PartialRefunds) {
     this.#refunds = refunds;
     this.#finder = finder;
     this.#log = log;
-    this.#outbox = new Outbox(callbacksFolder(stateDir), log);
+    this.#outbox = pending.outbox('callback');
+    this.#tasks = new TaskScope((err) => log.error({ err }, "cannot see to another gateway's callback"));
+    this.#tasks.open();
   }
 
   /** Reads the callbacks that were in flight when an earlier run died. */
@@ -53,14 +60,55 @@ export class Callbacks {
 
   /** Puts the claims of the interrupted callbacks in doubt. */
   async doubtInterrupted(): Promise<void> {
-    for (const { value, remove } of this.#interrupted.splice(0)) {
-      const { clients } = await this.#finder.ofTarget(value.target);
-      // The shop may have acted at any time up to the deadline.
-      await this.#doubt(clients, { ...value, heard: value.deadline });
-      const unexpect = { op: 'unexpect', ...selectorOf(value.target), attempt: value.attempt } as const;
-      await Promise.all(clients.map(({ sync }) => sync.settle(unexpect)));
-      await remove();
-    }
+    for (const stored of this.#interrupted.splice(0)) await this.#giveUp(stored);
+  }
+
+  /**
+   * Sees to a callback that another worker has forwarded, and resolves once its claims are pinned. That worker may be
+   * alive and still hear the shop's answer, so the claims fall into doubt only if it has not by the deadline.
+   */
+  async takeOver(work: TakenOver<Intent>): Promise<void> {
+    const { target, how, at, attempt, deadline } = work.value;
+    const pinned = new Set<SaleClient>();
+    const pinAll = async () => {
+      const { clients } = how === 'confirm' ? await this.#finder.ofTarget(target) : { clients: [] };
+      const within = Math.max(0, deadline - this.#finder.now()) + TAKEOVER_MARGIN_MS;
+      const expect = { op: 'expect', ...selectorOf(target), attempt, at, within } as const;
+      const pinning = clients.filter((client) => !pinned.has(client));
+      for (const client of pinning) pinned.add(client);
+      return Promise.all(pinning.map((client) => pin(client, expect, (command) => client.sync.call(command))));
+    };
+    const pins = await pinAll();
+    this.#tasks.run(async (signal) => {
+      for (;;) {
+        const isOverdue = this.#finder.now() >= deadline;
+        const isPending = await work.isStillPending();
+        signal.throwIfAborted();
+        if (isPending === false) break;
+        if (isPending && isOverdue) {
+          for (const { withdraw } of pins) withdraw?.();
+          return this.#giveUp(work, [...pinned]);
+        }
+        // An outage may have hidden some of its sales.
+        pins.push(...(await pinAll()));
+      }
+      await Promise.all(pins.map(({ undo }) => undo()));
+      await work.remove();
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#tasks.close();
+  }
+
+  /** For a callback whose answer nobody will hear. */
+  async #giveUp({ value, remove }: Stored<Intent>, pinned: readonly SaleClient[] = []): Promise<void> {
+    const clients = [...new Set([...pinned, ...(await this.#finder.ofTarget(value.target)).clients])];
+    // The shop may have acted at any time up to the deadline.
+    await this.#doubt(clients, { ...value, heard: value.deadline });
+    const unexpect = { op: 'unexpect', ...selectorOf(value.target), attempt: value.attempt } as const;
+    await Promise.all(clients.map(({ sync }) => sync.settle(unexpect)));
+    await remove();
   }
 
   /** With `part`, it is a partial refund. */
@@ -82,8 +130,8 @@ export class Callbacks {
       ...(how === 'confirm' ? saleClients : []).map((saleClient) => pin(saleClient, expect)),
     ]);
     const unpin = () => Promise.all(pins.map(({ undo }) => undo()));
-    if (!stored && !pins.some(({ holds }) => holds)) {
-      await unpin();
+    if (!stored.isDurable && !pins.some(({ holds }) => holds)) {
+      await Promise.all([unpin(), stored.remove()]);
       return STOCK_REFUSALS.store_unavailable;
     }
 
@@ -103,17 +151,16 @@ export class Callbacks {
       const isOpen = (one: CommandResult | undefined) => !one || one.claims.some(({ callbacks }) => callbacks);
       if (laterPins || results.length === 0 || results.some(isOpen)) await unpin();
       else for (const { withdraw } of pins) withdraw?.();
-      await stored?.remove();
+      await stored.remove();
       return results;
     };
   }
 
-  async #write(intent: Intent): Promise<Stored<Intent> | undefined> {
-    const stored = await this.#outbox.add(intent).catch((error: Error) => {
-      if (!this.#diskFails) this.#log.error({ cause: error.message }, 'cannot record callbacks in state_dir');
-      return undefined;
+  async #write(intent: Intent): Promise<Stored<Intent>> {
+    const stored = await this.#outbox.add(intent, (cause) => {
+      if (!this.#diskFails) this.#log.error({ cause }, 'cannot record callbacks in state_dir');
     });
-    this.#diskFails = !stored;
+    this.#diskFails = !stored.isDurable;
     return stored;
   }
 
@@ -160,7 +207,7 @@ async function pin(
   const withdraw = isAnswered ? undefined : sync.sendWhenBack(command);
   async function undo(): Promise<void> {
     const wasSentLater = withdraw?.();
-    // A call without an answer may have run, and a recovery pins the callbacks that it finds on the disk.
+    // A call without an answer may have run, and a recovery pins the callbacks that it finds recorded.
     const isUnreachable = sync.view.outage === STOCK_REFUSALS.store_unavailable;
     const mayBePinned = isAnswered ? holds : wasSentLater || result !== undefined || !isUnreachable;
     if (!mayBePinned) return;

@@ -1,27 +1,25 @@
 import type { Log } from '../../sdk/index.js';
 import type { Command } from '../model/commands.js';
-import { Outbox, type Stored } from '../record/outbox.js';
-import { owedFolder } from '../record/pending.js';
-import { journalFolder } from '../record/state-dir.js';
+import type { Outbox, Stored } from '../record/outbox.js';
 
 /** Past this, new callbacks are refused. What the shop has already accepted is always kept. */
 export const MAX_OWED = 100_000;
 const FLUSH_BATCH_SIZE = 100;
 
-/** One worker's commands for one sale that the store has yet to accept, oldest first. They are kept on disk. */
+/** One worker's commands for one sale that the store has yet to accept, oldest first. They outlive the worker. */
 export class OwedCommands {
   readonly #sale: string;
   readonly #log: Log;
   readonly #outbox: Outbox<Command>;
-  /** Maps each command to its file, or to undefined if it is only in memory. */
+  /** Maps each command to its record, or to undefined if it is only in memory. */
   readonly #commands = new Map<Command, Promise<Stored<Command> | undefined>>();
   /** The commands that have been sent at least once. */
   readonly #sent = new WeakSet<Command>();
 
-  constructor(sale: string, stateDir: string, log: Log) {
+  constructor(sale: string, outbox: Outbox<Command>, log: Log) {
     this.#sale = sale;
     this.#log = log;
-    this.#outbox = new Outbox(owedFolder(journalFolder(stateDir, sale)), log);
+    this.#outbox = outbox;
   }
 
   get size(): number {
@@ -30,18 +28,21 @@ export class OwedCommands {
 
   /** Queues the commands that earlier runs left unsent. */
   async load(): Promise<void> {
-    for (const stored of await this.#outbox.read()) this.#commands.set(stored.value, Promise.resolve(stored));
+    for (const stored of await this.#outbox.read()) this.takeOver(stored);
   }
 
-  /** Resolves when the command is on the disk, or that has failed and been logged. */
+  takeOver(stored: Stored<Command>): void {
+    this.#commands.set(stored.value, Promise.resolve(stored));
+  }
+
+  /** Resolves when the command is recorded, or that has failed and been logged. */
   async add(command: Command): Promise<void> {
-    const writing = this.#outbox.add(command).catch((error: Error) => {
-      const facts = { sale: this.#sale, ...command, answer: undefined, cause: error.message };
+    const writing = this.#outbox.add(command, (cause) => {
+      const facts = { sale: this.#sale, ...command, answer: undefined, cause };
       this.#log.error(
         facts,
         'cannot write a pending settlement; it is lost if the gateway stops before the store is back',
       );
-      return undefined;
     });
     this.#commands.set(command, writing);
     await writing;

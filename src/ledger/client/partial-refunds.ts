@@ -1,18 +1,16 @@
 import { createHash } from 'node:crypto';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { productsOf } from '../../config/sales.js';
 import { backoff } from '../../lib/backoff.js';
-import { messageOf } from '../../lib/errors.js';
 import { TaskScope } from '../../lib/task-scope.js';
 import { foldSku, isOrderId, type Log, type SettlementOptions, type SettlementTarget } from '../../sdk/index.js';
 import type { CatalogueSync } from '../catalogue/catalogue-sync.js';
 import type { Command, CommandResult } from '../model/commands.js';
 import { orderKey, type PartialRefund } from '../model/records.js';
-import { Outbox, type Stored } from '../record/outbox.js';
+import type { Outbox, Stored } from '../record/outbox.js';
 import type { SaleClient } from './sale-client.js';
 import type { FoundSales, SaleFinder } from './sale-finder.js';
-import type { LedgerContext } from './sale-sync.js';
+import type { SyncContext } from './sale-sync.js';
 import { refusalIn, type SaleAnswers, selectorOf } from './settling.js';
 
 /** Refunds that wait for their sale on one worker. Past this, new ones are refused. */
@@ -26,7 +24,7 @@ const MAX_KEY_LENGTH = 128;
 export const MAX_REFUND_QUANTITY = 1_000_000;
 
 /** Its `quantity` counts items of `sku`, if it has one, and not yet units. */
-type Refund = PartialRefund & { target: SettlementTarget };
+export type PendingRefund = PartialRefund & { target: SettlementTarget };
 
 type Send = (client: SaleClient, command: Extract<Command, { op: 'refund' }>) => Promise<CommandResult | undefined>;
 
@@ -52,20 +50,20 @@ function inUnitsOf({ sync }: SaleClient, { key, quantity, sku }: PartialRefund):
 
 const isPlaced = ({ results }: SaleAnswers) => results.some((result) => result?.claims.length);
 
-/** Refunds of a part of an order. Each is for one claim, and stays on the disk while it is not known in which sale. */
+/** Refunds of a part of an order. Each is for one claim, and stays recorded while it is not known in which sale. */
 export class PartialRefunds {
   readonly #finder: SaleFinder;
   readonly #catalogue: CatalogueSync;
   readonly #log: Log;
-  readonly #outbox: Outbox<Refund>;
+  readonly #outbox: Outbox<PendingRefund>;
   readonly #tasks: TaskScope;
   #waiting = 0;
 
-  constructor({ stateDir, log }: LedgerContext, finder: SaleFinder, catalogue: CatalogueSync) {
+  constructor({ pending, catalogue, log }: SyncContext, finder: SaleFinder) {
     this.#finder = finder;
     this.#catalogue = catalogue;
     this.#log = log;
-    this.#outbox = new Outbox(join(stateDir, 'refunds'), log);
+    this.#outbox = pending.outbox('refund');
     this.#tasks = new TaskScope((err) => log.error({ err }, 'a partial refund has failed; the next start tries again'));
   }
 
@@ -75,7 +73,12 @@ export class PartialRefunds {
 
   /** Takes over what earlier runs have left. */
   async load(): Promise<void> {
-    for (const stored of await this.#outbox.read()) this.#search(stored.value, stored);
+    for (const stored of await this.#outbox.read()) this.takeOver(stored);
+  }
+
+  /** A refund counts once by its key, so it does no harm if another worker sends it too. */
+  takeOver(stored: Stored<PendingRefund>): void {
+    this.#search(stored.value, stored);
   }
 
   start(): void {
@@ -104,13 +107,13 @@ export class PartialRefunds {
   }
 
   /** Without a SKU, each sale that has a line of the order would free the units. */
-  #mayFitSeveral({ target, sku }: Refund): boolean {
+  #mayFitSeveral({ target, sku }: PendingRefund): boolean {
     const { replica, file } = this.#catalogue;
     const hasSeveral = Math.max(replica.entries.size, file.sales.size) > 1;
     return sku === undefined && 'order' in target && isOrderId(target.order) && hasSeveral;
   }
 
-  async #try(refund: Refund, send: Send): Promise<SaleAnswers> {
+  async #try(refund: PendingRefund, send: Send): Promise<SaleAnswers> {
     const { target } = refund;
     let found = await this.#finder.ofTarget(target);
     if ('order' in target && this.#mayFitSeveral(refund)) {
@@ -126,7 +129,7 @@ export class PartialRefunds {
     return { clients: parts.map(({ client }) => client), doubt: found.doubt, results };
   }
 
-  #search(refund: Refund, stored: Stored<Refund> | undefined): void {
+  #search(refund: PendingRefund, stored: Stored<PendingRefund>): void {
     this.#waiting++;
     this.#tasks.run(async (signal) => {
       let [tries, waited, isOutage] = [0, 0, false];
@@ -141,22 +144,20 @@ export class PartialRefunds {
         else waited += wait;
       }
       this.#waiting--;
-      await stored?.remove();
+      await stored.remove();
     });
   }
 
-  #logProblem({ target, ...part }: Refund, { results }: SaleAnswers): void {
+  #logProblem({ target, ...part }: PendingRefund, { results }: SaleAnswers): void {
     // A refund of the whole claim may have come first.
     const failed = results.find((one) => one?.code !== 'ok' && one?.claims.some(({ state }) => state !== 'refunded'));
     const message = 'a partial refund frees no unit; settle it with the admin API';
     if (failed) this.#log.error({ ...target, ...part, because: failed.code }, message);
   }
 
-  #write(refund: Refund): Promise<Stored<Refund> | undefined> {
-    return this.#outbox.add(refund).catch((error) => {
-      const facts = { ...refund, cause: messageOf(error) };
-      this.#log.error(facts, 'cannot write a pending settlement; it may be lost if the gateway stops');
-      return undefined;
+  #write(refund: PendingRefund): Promise<Stored<PendingRefund>> {
+    return this.#outbox.add(refund, (cause) => {
+      this.#log.error({ ...refund, cause }, 'cannot write a pending settlement; it may be lost if the gateway stops');
     });
   }
 }

@@ -8,7 +8,9 @@ import { CatalogueSync } from '../catalogue/catalogue-sync.js';
 import { configOf } from '../catalogue/entry.js';
 import { adoptStoredSales } from '../catalogue/stored-sales.js';
 import { Lookup } from '../lookup/lookup.js';
+import { uniqueId } from '../model/ids.js';
 import { CALL_TIMEOUT_MS } from '../model/timing.js';
+import { PendingWork } from '../record/pending-work.js';
 import { journalFolder, prepareStateDir } from '../record/state-dir.js';
 import { RecoveryTasks } from '../recovery/recovery-tasks.js';
 import type { Store } from '../stores/store.js';
@@ -20,6 +22,7 @@ import { SaleClient } from './sale-client.js';
 import { SaleFinder } from './sale-finder.js';
 import { type LedgerContext, SETTLEMENTS_PENDING, type SyncContext } from './sale-sync.js';
 import { SaleView } from './sale-view.js';
+import { takerFor } from './taker.js';
 
 type StoreConfig = Pick<Config, 'redis' | 'listen' | 'events' | 'recovery'>;
 
@@ -53,7 +56,10 @@ export class SaleClients {
     const catalogue = new CatalogueSync({
       ...context,
       onChange: (names, isEdit) => this.#onChange(names, isEdit),
-      onReturn: () => this.activity.checkAll(),
+      onReturn: () => {
+        void this.#context.pending.catchUp();
+        this.activity.checkAll();
+      },
     });
     const sales = { view: (name: string) => this.#views.get(name), client: (view: SaleView) => this.clientOf(view) };
     this.catalogue = catalogue;
@@ -62,6 +68,7 @@ export class SaleClients {
       ...context,
       catalogue,
       recovery: config.recovery,
+      pending: new PendingWork(context),
       storeFor: (name) => (this.#state === 'active' && catalogue.entry(name) ? this.#store : undefined),
       lookup: () => this.finder.lookup,
       pollInterval: () => this.activity.pollInterval,
@@ -69,8 +76,8 @@ export class SaleClients {
     };
     this.activity = new SaleActivity(this.#context, sales, context.lead ? config.events.webhook : undefined);
     this.finder = new SaleFinder(catalogue, this.activity, sales);
-    this.refunds = new PartialRefunds(context, this.finder, catalogue);
-    this.callbacks = new Callbacks(context, this.finder, this.refunds);
+    this.refunds = new PartialRefunds(this.#context, this.finder);
+    this.callbacks = new Callbacks(this.#context, this.finder, this.refunds);
     // It is not known yet which sales these are for.
     const { name, help } = SETTLEMENTS_PENDING;
     this.#metrics.gauge(name, help, { sale: '' }, () => this.finder.lookup?.owed ?? 0);
@@ -114,14 +121,16 @@ export class SaleClients {
 
   /** Connects, and reads the catalogue's copy and the journals of the file's sales. It sends the store no command. */
   async prepare(sales: readonly SaleConfig[]): Promise<void> {
-    const { lead, stateDir } = this.#context;
+    const { lead, stateDir, pending, node = uniqueId() } = this.#context;
     const { redis, listen } = this.#config;
     this.#store ??= await this.#openStore();
     const store = this.#store;
     if (this.#state === 'new') {
       if (lead) await Promise.all([this.callbacks.load(), this.refunds.load()]);
-      const workerId = `${prepareStateDir(stateDir)} ${listen.host}:${listen.port}/${threadId}`;
-      await this.catalogue.load({ log: store.catalogue, workerId, isShared: redis !== undefined });
+      const { database } = store;
+      if (database) pending.useDatabase(database.pending, takerFor(this));
+      const workerId = `${database ? node : prepareStateDir(stateDir)} ${listen.host}:${listen.port}/${threadId}`;
+      await this.catalogue.load({ log: store.catalogue, workerId, isShared: redis !== undefined, database });
       this.finder.lookup = this.#newLookup(store);
       await this.finder.lookup.sync.load();
       this.#recovery.start(store, this.#context, this.#config, () => this.campaigns);
@@ -152,6 +161,7 @@ export class SaleClients {
     }
     // Once a sale has been opened, an index that does not exist yet is taken for a lost one.
     await this.finder.lookup?.sync.start();
+    if (isFirst) await this.#startTakingOver();
     await this.activity.catchUp(isFirst);
     this.refunds.start();
     if (isFirst) await this.callbacks.doubtInterrupted();
@@ -160,23 +170,39 @@ export class SaleClients {
   /** `isLast` resolves to true if the gateway stops cleanly, once its other workers have. It then leaves its sales. */
   async close(isLast?: Promise<boolean>): Promise<void> {
     await this.#recovery.close();
-    const stopping = Promise.all([this.activity.close(), this.finder.lookup?.sync.close(), this.refunds.close()]);
+    const { pending } = this.#context;
+    const stopping = Promise.all([
+      this.callbacks.close(),
+      pending.stopTakingOver(),
+      this.activity.close(),
+      this.finder.lookup?.sync.close(),
+      this.refunds.close(),
+    ]);
     await this.catalogue.close();
     await stopping;
     this.#state = 'closed';
     for (const { sync } of this.#clients.values()) sync.close();
     if (await isLast) await this.#recovery.depart(Boolean(this.finder.lookup?.owed));
+    await pending.close();
     await this.#store?.close();
   }
 
+  /** The gateways before this one may have left payments. Sales hold their buyers back until those have been sent. */
+  async #startTakingOver(): Promise<void> {
+    const { pending } = this.#context;
+    pending.start();
+    const catchingUp = pending.catchUp();
+    if (catchingUp) await within(CALL_TIMEOUT_MS, catchingUp).catch(() => {});
+  }
+
   #newLookup(store: Store): Lookup {
-    const { log, stateDir, lead } = this.#context;
+    const { log, stateDir, pending, lead } = this.#context;
     const inFiles = new FileSales(this.catalogue, this.activity, this.#sales, store);
     const syncOf = (sale: string) => this.clientOf(this.#views.get(sale) as SaleView).sync;
     this.#fileSales = inFiles;
     return new Lookup(
       {
-        ...{ store, log, stateDir, lead },
+        ...{ store, log, stateDir, pending, lead },
         campaigns: () => this.campaigns,
         fileSales: (campaign) => inFiles.withClaims(campaign),
         call: (sale, command) => syncOf(sale).call(command),

@@ -11,6 +11,8 @@ import type { Lookup } from '../lookup/lookup.js';
 import { type Command, type CommandResult, isPutOff } from '../model/commands.js';
 import type { SaleStatus } from '../model/records.js';
 import { CALL_TIMEOUT_MS, CATCH_UP_MS, MAX_CATCH_UP_WAIT_MS, OUTAGE_POLL_MS } from '../model/timing.js';
+import type { Stored } from '../record/outbox.js';
+import type { PendingWork } from '../record/pending-work.js';
 import type { Store } from '../stores/store.js';
 import { OwedCommands } from './owed-commands.js';
 import { logStatusChange, logUnitlessPayment } from './sale-log.js';
@@ -31,12 +33,15 @@ export interface LedgerContext {
   readonly stateDir: string;
   /** One worker of each gateway takes over what earlier runs have left undone. */
   readonly lead: boolean;
+  /** Names this run of the gateway, on all of its workers. */
+  readonly node?: string;
 }
 
 /** What the sales of one worker share. */
 export interface SyncContext extends LedgerContext {
   readonly catalogue: CatalogueSync;
   readonly recovery: Config['recovery'];
+  readonly pending: PendingWork;
   /** Undefined until the sale may be opened, and once the worker has stopped. */
   storeFor(sale: string): Store | undefined;
   /** Undefined unless a config has needed the ledger. */
@@ -83,13 +88,13 @@ export class SaleSync {
   #polling = false;
 
   constructor(view: SaleView, context: SyncContext, onChange: () => void) {
-    const { log, stateDir } = context;
+    const { log, pending } = context;
     const { config } = view;
     const { metrics } = this;
     this.view = view;
     this.#context = context;
     this.#health = new StoreHealth(view, metrics);
-    this.#owed = new OwedCommands(config.name, stateDir, log);
+    this.#owed = new OwedCommands(config.name, pending.outbox('owed', config.name), log);
     this.#log = log;
     this.#latency = metrics.histogram('sluice_store_duration_seconds', LATENCY_HELP, { sale: config.name });
     this.#onChange = onChange;
@@ -126,11 +131,12 @@ export class SaleSync {
   /** Makes the sale active. Unless it is so already, returns a promise for its first poll, which never rejects. */
   wake(): Promise<void> | undefined {
     if (this.#isActive) return this.#waking;
-    const { catalogue, storeFor, onWake } = this.#context;
+    const { catalogue, pending, storeFor, onWake } = this.#context;
     this.#isActive = storeFor(this.view.config.name) !== undefined;
     if (!this.#isActive) return undefined;
     // Other gateways may owe this sale payments from the outage.
     if (catalogue.isReturning || catalogue.isOutOfReach) this.#dueInOutage = 0;
+    else if (pending.isBehind) this.#dueInOutage = Infinity;
     onWake(this);
     this.#waking = this.#polls.run().then(() => {
       this.#waking = undefined;
@@ -206,7 +212,7 @@ export class SaleSync {
     return (this.#context.lookup() ?? store).apply(this.view.config.name, command);
   }
 
-  /** Tries now. If the store does not take the command, it goes to the disk, and is tried again until the store does. */
+  /** Tries now. If the store does not take the command, it is recorded, and is tried again until the store does. */
   async settle(command: Command): Promise<CommandResult | undefined> {
     const heard = Math.floor(this.view.now());
     const waking = this.use();
@@ -215,6 +221,13 @@ export class SaleSync {
     const countsByArrival = command.op === 'settle' || command.op === 'ordered';
     if (!result) await this.#owed.add(countsByArrival ? { ...command, heard: command.heard ?? heard } : command);
     return result;
+  }
+
+  /** Sends a command that another worker owed. It resolves after the first try. */
+  async takeOver(stored: Stored<Command>): Promise<void> {
+    this.#owed.takeOver(stored);
+    await this.use();
+    await this.#flushes.run();
   }
 
   /** Queues a command until the store is back. The returned function withdraws it, and says if it may have been sent. */
@@ -240,7 +253,8 @@ export class SaleSync {
     } else if (this.#dueInOutage !== undefined && status) {
       const mayHaveLapsed = this.#dueInOutage <= status.now;
       this.#dueInOutage = undefined;
-      const catchingUp = Promise.all([this.#flushes.join(), mayHaveLapsed && sleep(CATCH_UP_MS)]).then(() => {
+      const others = this.#context.pending.catchUp()?.then(() => this.#flushes.run());
+      const catchingUp = Promise.all([this.#flushes.join(), others, mayHaveLapsed && sleep(CATCH_UP_MS)]).then(() => {
         if (this.#catchingUp === catchingUp) this.#catchingUp = undefined;
       });
       this.#catchingUp = catchingUp;

@@ -3,6 +3,7 @@ import type { Log } from '../../sdk/index.js';
 import type { Command, CommandResult, ResultCode } from '../model/commands.js';
 import { type Claim, dueOf, isTaken } from '../model/records.js';
 import { CALL_TIMEOUT_MS } from '../model/timing.js';
+import type { SaleTables } from '../record/database/tables.js';
 import { type BuyerLease, BuyerLeases } from './buyer-leases.js';
 import type { Apply, LookupContext } from './context.js';
 
@@ -22,8 +23,20 @@ export function canTakeUnits(command: Command): command is TakingStep {
   return op === 'claim' || op === 'pay' || op === 'move' || op === 'ordered' || op === 'expect';
 }
 
+type UndoableStep = Extract<TakingStep, { op: 'claim' | 'cart' | 'pay' }>;
+
 /** Whether a gateway undoes the step when its reply is lost. */
-const isUndoable = ({ op }: TakingStep) => op === 'claim' || op === 'cart' || op === 'pay';
+const isUndoable = (step: TakingStep): step is UndoableStep =>
+  step.op === 'claim' || step.op === 'cart' || step.op === 'pay';
+
+/** The steps that give back what a step has taken. A hold that a payment took again lapses as soon as it is unpinned. */
+function undoingSteps(step: UndoableStep, { claims }: CommandResult): Command[] {
+  if (step.op === 'claim') return [{ op: 'undo', id: step.id }];
+  const [buyer, attempt] = [step.buyer, step.attempt as string];
+  if (step.op === 'pay') return [{ op: 'unpay', buyer, attempt, order: step.order }];
+  const pinned = claims.filter((claim) => claim.attempt === attempt);
+  return [{ op: 'unpay', buyer, attempt }, ...pinned.map(({ id }): Command => ({ op: 'undo', id }))];
+}
 
 /** Whether a step that was allowed no units may have been refused for that reason. */
 const mayWantUnits = ({ code }: CommandResult) => code === 'limit_reached' || code === 'hold_expired';
@@ -31,13 +44,18 @@ const mayWantUnits = ({ code }: CommandResult) => code === 'limit_reached' || co
 /** Why a buyer's units in a campaign are not known. */
 type Obstacle = Extract<ResultCode, 'sale_frozen' | 'try_again'>;
 
-type CampaignsContext = Pick<LookupContext, 'index' | 'directory' | 'campaigns' | 'fileSales' | 'call'> & {
+type CampaignsContext = Pick<LookupContext, 'index' | 'directory' | 'campaigns' | 'fileSales' | 'call' | 'settle'> & {
   log: Pick<Log, 'error'>;
+  /** Set if there is a database. */
+  recorded: Pick<SaleTables, 'unitsOf'> | undefined;
 };
 
 /**
  * Keeps one limit over many sales. No step can be atomic over them, so the buyer's steps take a lease, and each adds up
  * the buyer's units in the other sales. There is no counter of its own that could drift from the claims.
+ *
+ * Redis can lose a link or a lease, so a database has the last word on the buyer's sales. A step that can be undone asks
+ * it after its commit: of two such steps, at least one then sees the other, and a refused buyer costs no query.
  */
 export class Campaigns {
   readonly #context: CampaignsContext;
@@ -82,6 +100,8 @@ export class Campaigns {
         return await withoutNewUnits(sale, step, elsewhere, apply);
       }
       result = await apply(sale, { ...step, per_user: Math.max(0, Math.min(step.per_user, limit - elsewhere)) });
+      if (this.#context.recorded && isUndoable(step) && result.code === 'ok' && result.claims.length > 0)
+        result = await this.#undoIfOver(campaign, limit, sale, step, result);
     } catch (error) {
       for (const lease of leases.values()) lease.abandon();
       throw error;
@@ -90,6 +110,37 @@ export class Campaigns {
     const wasHeld = await release(!hasClaims);
     if (!wasHeld && hasClaims && isUndoable(step)) throw new Error(`a lease of the campaign "${campaign}" was lost`);
     return result;
+  }
+
+  async #undoIfOver(
+    campaign: string,
+    limit: number,
+    sale: string,
+    step: UndoableStep,
+    result: CommandResult,
+  ): Promise<CommandResult> {
+    const { call, settle } = this.#context;
+    const { buyer } = result.claims[0] as Claim;
+    const count = async () => {
+      const recorded = await this.#recordedUnits(campaign, buyer);
+      const units = [...recorded.values()].reduce((sum, units) => sum + units, 0);
+      // The database still counts a hold that has run out, until the sale records that. The sale itself does not.
+      if (units <= limit) return units;
+      return unitsIn(await Promise.all([...recorded.keys()].map((name) => call(name, { op: 'find', buyer }))));
+    };
+    const units = await count().catch(() => 'try_again' as const);
+    if (typeof units === 'number' && units <= limit) return result;
+    for (const command of undoingSteps(step, result)) await settle(sale, command);
+    return { code: typeof units === 'number' ? 'limit_reached' : units, status: result.status, claims: [] };
+  }
+
+  /** The buyer's units in each of the campaign's sales, as the database has them. */
+  async #recordedUnits(campaign: string, buyer: string): Promise<Map<string, number>> {
+    const { recorded, directory } = this.#context;
+    const all = [...((await recorded?.unitsOf(buyer)) ?? [])];
+    const unknown = all.find(([name]) => !directory.entryOf(name));
+    if (unknown && directory.mayLackSales) throw new Error(`the catalogue has yet to show the sale ${unknown[0]}`);
+    return new Map(all.filter(([name]) => directory.entryOf(name)?.definition.campaign === campaign));
   }
 
   /** The most units that any of the buyers who would gain some has in the campaign's other sales. */
@@ -101,10 +152,12 @@ export class Campaigns {
     apply: Apply,
   ): Promise<number | Obstacle> {
     const { directory, fileSales, call } = this.#context;
+    const asksDatabase = this.#context.recorded !== undefined && !isUndoable(step);
     const countOne = async (buyer: string, { answer }: BuyerLease) => {
       const linked = directory.linked(answer);
-      if (!linked.isComplete) return 'try_again';
-      const sales = [...new Set([...linked.names, ...(await fileSales(campaign))])];
+      const recorded = asksDatabase ? [...(await this.#recordedUnits(campaign, buyer)).keys()] : [];
+      if (!linked.isComplete && !asksDatabase) return 'try_again';
+      const sales = [...new Set([...linked.names, ...recorded, ...(await fileSales(campaign))])];
       const others = sales.filter((name) => name !== sale && directory.entryOf(name)?.definition.campaign === campaign);
       return unitsIn(await Promise.all(others.map((other) => call(other, { op: 'find', buyer }))));
     };

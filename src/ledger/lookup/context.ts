@@ -1,8 +1,10 @@
 import type { CampaignConfig } from '../../config/sales.js';
 import type { Log } from '../../sdk/index.js';
 import type { Command, CommandResult } from '../model/commands.js';
+import type { PendingWork } from '../record/pending-work.js';
 import type { Store } from '../stores/store.js';
 import type { IndexClient } from './index-client.js';
+import type { IndexMarks } from './index-marks.js';
 import type { SaleDirectory } from './sale-directory.js';
 
 export type Apply = (sale: string, command: Command) => Promise<CommandResult>;
@@ -12,6 +14,7 @@ export interface LookupOwner {
   readonly store: Store;
   readonly log: Log;
   readonly stateDir: string;
+  readonly pending: PendingWork;
   /** One worker of each gateway rebuilds the index, and takes over what earlier runs have left. */
   readonly lead: boolean;
   /** Those of this gateway's file, as it is now. */
@@ -27,4 +30,6 @@ export interface LookupOwner {
 export interface LookupContext extends LookupOwner {
   readonly index: IndexClient;
   readonly directory: SaleDirectory;
+  /** Set if there is a database. */
+  readonly marks: IndexMarks | undefined;
 }

@@ -46,6 +46,14 @@ export class IndexClient {
     return (await this.#calls.run()).head;
   }
 
+  /** Has the index mark itself as not whole if it lacks any of these writes. Afterwards, `seen` stands for them all. */
+  async check(marks: readonly IndexMark[]): Promise<void> {
+    // Having seen the index first, this client notices a rollback that comes during the checks.
+    await this.head();
+    await within(CALL_TIMEOUT_MS, Promise.all(marks.map((seen) => this.#index.exchange({ steps: [], seen }))));
+    await this.head();
+  }
+
   /** Removes the links of a sale that has been archived. */
   async drop(sale: string): Promise<void> {
     for (let code = 'more'; code === 'more'; ) ({ code } = await this.run({ op: 'drop', sale }));

@@ -7,8 +7,10 @@ import { messageOf } from '../../lib/errors.js';
 import { OutageTracker } from '../../lib/outage-tracker.js';
 import { TaskScope } from '../../lib/task-scope.js';
 import { CATCH_UP_MS, MAX_CATCH_UP_WAIT_MS, OUTAGE_POLL_MS, POLL_INTERVAL_MS } from '../model/timing.js';
+import type { Stored } from '../record/outbox.js';
 import type { LookupContext, LookupOwner } from './context.js';
 import { IndexClient } from './index-client.js';
+import { IndexMarks } from './index-marks.js';
 import { type OrderReport, OrderReports } from './order-reports.js';
 import { IndexRebuild } from './rebuild.js';
 import { MAX_UNLINKED, type SaleDirectory } from './sale-directory.js';
@@ -17,18 +19,24 @@ import type { IndexHead, IndexMark } from './sale-index.js';
 /** The pause before another rebuild: another gateway may be at it, or a frozen sale may have been recovered. */
 const REBUILD_PAUSE_MS = 1500;
 
+/** How often a gateway reads the other workers' marks, in case one of them has died. */
+const CHECK_MARKS_MS = 2000;
+
 const REFUSED = Promise.resolve(false);
 
 /** Keeps one worker in step with the index: it notices outages and losses, sends what is owed, and rebuilds. */
 export class IndexSync {
   readonly index: IndexClient;
   readonly reports: OrderReports;
+  readonly marks: IndexMarks | undefined;
   readonly #context: LookupContext;
   readonly #outage: OutageTracker;
   readonly #tasks: TaskScope;
   readonly #polls = new Coalescer(() => this.#poll());
   readonly #markFile: string;
   #savedMark: string | undefined;
+  /** When the marks in the database were last checked. Unset at the start and by an outage, until they have been. */
+  #checkedAt: number | undefined;
   #head: IndexHead | undefined;
   #catchingUp: Promise<unknown> | undefined;
   #isRebuilding = false;
@@ -44,12 +52,14 @@ export class IndexSync {
       onReply: (head) => this.#onReply(head),
       onFailure: (error) => this.#state === 'running' && this.#outage.failed(error),
     });
-    this.#context = { ...owner, directory, index: this.index };
+    this.marks = store.database && new IndexMarks(store.database.indexMarks, this.index);
+    this.#context = { ...owner, directory, index: this.index, marks: this.marks };
     this.reports = new OrderReports(this.#context);
     this.#markFile = join(stateDir, 'index-mark.json');
     this.#outage = new OutageTracker({
       onDown: (cause) => {
         log.error({ cause }, 'the index is unavailable');
+        this.#checkedAt = undefined;
         this.#pollIn(OUTAGE_POLL_MS);
       },
       onUp: () => this.#onBack(),
@@ -57,8 +67,9 @@ export class IndexSync {
     this.#tasks = new TaskScope((error) => log.warn({ cause: messageOf(error) }, 'the upkeep of the index has failed'));
   }
 
+  /** An index that has yet to be checked against the database counts as down, since it may lack links unnoticed. */
   get isDown(): boolean {
-    return this.#outage.isDown;
+    return this.#outage.isDown || (this.marks !== undefined && this.#checkedAt === undefined);
   }
 
   /** Reads what earlier runs have left. It sends the store no command. */
@@ -84,10 +95,16 @@ export class IndexSync {
     if (!this.#timer && this.#context.directory.needsIndex) void this.#polls.run();
   }
 
-  /** Resolves when the report is on the disk. */
+  /** Resolves when the report is recorded. */
   async owe(report: OrderReport): Promise<void> {
     await this.reports.owe(report);
     if (this.reports.owed === 1) this.#pollIn(OUTAGE_POLL_MS);
+  }
+
+  /** Resolves after the first try to send it. */
+  takeOver(stored: Stored<OrderReport>): Promise<void> {
+    this.reports.takeOver(stored);
+    return this.#polls.run();
   }
 
   /** Whether the sale may grant units. It is a promise only while a payment for it may be known to the index alone. */
@@ -120,7 +137,8 @@ export class IndexSync {
     const { directory } = this.#context;
     if (this.#state !== 'running') return;
     try {
-      if (directory.needsIndex || this.isDown) await this.index.head();
+      if (directory.needsIndex || this.#outage.isDown) await this.index.head();
+      await this.#checkMarks();
       await this.reports.flush();
       await this.#saveMark();
     } catch {
@@ -129,6 +147,19 @@ export class IndexSync {
     if (this.isDown || this.reports.owed > 0) this.#pollIn(OUTAGE_POLL_MS);
     else if (directory.needsIndex || !this.reports.isEmpty) this.#pollIn(POLL_INTERVAL_MS);
     else this.#timer = undefined;
+  }
+
+  async #checkMarks(): Promise<void> {
+    const { lead, directory } = this.#context;
+    const [last, now] = [this.#checkedAt, performance.now()];
+    const checking = () => this.marks?.check({ mayCompact: lead });
+    if (last === undefined) {
+      await checking();
+      this.#checkedAt = this.#outage.isDown ? undefined : now;
+    } else if (lead && directory.needsIndex && now - last >= CHECK_MARKS_MS) {
+      this.#checkedAt = now;
+      await checking()?.catch(() => {});
+    }
   }
 
   #pollIn(milliseconds: number): void {
@@ -172,7 +203,8 @@ export class IndexSync {
   /** Holds buyers back until this worker, and any other that can reach the index, has sent what it owes. */
   #catchUp(): void {
     void this.#polls.join();
-    const catchingUp: Promise<void> = sleep(CATCH_UP_MS, undefined, { ref: false })
+    const others = this.#context.pending.catchUp();
+    const catchingUp: Promise<void> = Promise.all([sleep(CATCH_UP_MS, undefined, { ref: false }), others])
       .then(() => (this.#catchingUp === catchingUp ? this.#polls.run() : undefined))
       .then(() => {
         if (this.#catchingUp === catchingUp) this.#catchingUp = undefined;
@@ -180,10 +212,10 @@ export class IndexSync {
     this.#catchingUp = catchingUp;
   }
 
-  /** Lets the next run notice that Redis was rolled back while no gateway ran. */
+  /** Lets the next run notice that Redis was rolled back while no gateway ran. A database has `marks` instead. */
   async #saveMark(): Promise<void> {
     const { seen } = this.index;
-    if (!this.#context.lead || !seen?.seq || seen.nonce === this.#savedMark) return;
+    if (this.marks || !this.#context.lead || !seen?.seq || seen.nonce === this.#savedMark) return;
     this.#savedMark = seen.nonce;
     await writeFile(this.#markFile, `${JSON.stringify(seen)}\n`).catch(() => {});
   }

@@ -25,7 +25,7 @@ export class IndexedSteps {
 
   constructor(context: LookupContext) {
     this.#context = context;
-    this.#campaigns = new Campaigns(context);
+    this.#campaigns = new Campaigns({ ...context, recorded: context.store.database?.sales });
   }
 
   /** As `Store.apply`. */
@@ -34,9 +34,20 @@ export class IndexedSteps {
     if (!canTakeUnits(command)) return store.apply(sale, command);
     const giveUpAt = performance.now() + CALL_TIMEOUT_MS;
     // By then the caller has given up, and may have sent the step that undoes this one.
-    return this.#run(sale, command, (sale, command) =>
+    const running = this.#run(sale, command, (sale, command) =>
       performance.now() < giveUpAt ? store.apply(sale, command) : Promise.reject(new Error('the index was too slow')),
     );
+    return this.#context.marks ? running.then((result) => this.#withMark(sale, command, result)) : running;
+  }
+
+  /** A step that needs a link counts only once a loss of that link would be noticed. A refused buyer needs none. */
+  async #withMark(sale: string, command: Command, result: CommandResult): Promise<CommandResult> {
+    const { marks, directory } = this.#context;
+    const isLinked = newBuyerOf(command) !== undefined || (command.op === 'ordered' && command.order !== undefined);
+    const needsMark = isLinked && result.claims.length > 0 && !isPutOff(result) && directory.isIndexed(sale);
+    if (!needsMark || (await marks?.save())) return result;
+    // After a rejection, the caller undoes a claim, and sends any other step again.
+    throw new Error("the database did not take the index's mark");
   }
 
   async #run(sale: string, command: Command, apply: Apply): Promise<CommandResult> {

@@ -20,7 +20,7 @@ export class Lookup {
     this.#owner = owner;
     this.#directory = directory;
     this.sync = new IndexSync(owner, directory);
-    this.#steps = new IndexedSteps({ ...owner, directory, index: this.sync.index });
+    this.#steps = new IndexedSteps({ ...owner, directory, index: this.sync.index, marks: this.sync.marks });
   }
 
   get usesIndex(): boolean {

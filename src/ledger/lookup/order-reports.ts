@@ -1,16 +1,16 @@
-import { join } from 'node:path';
 import { Coalescer } from '../../lib/coalescer.js';
-import { messageOf } from '../../lib/errors.js';
 import type { Log } from '../../sdk/index.js';
 import { MAX_NEWS, type SettlementReport } from '../model/records.js';
-import { Outbox, type Stored } from '../record/outbox.js';
+import type { Outbox, Stored } from '../record/outbox.js';
 import type { LookupContext } from './context.js';
 import type { IndexAnswer } from './index-client.js';
 import type { SaleNames } from './sale-directory.js';
 import { orderLinkKey } from './sale-index.js';
 
-/** How long a report that found no sale stays on the disk. The shop's answer that names its order comes far sooner. */
+/** How long a report that found no sale stays recorded. The shop's answer that names its order comes far sooner. */
 const KEEP_UNMATCHED_MS = 300_000;
+/** One worker's such reports in the database, which must not grow with a flood of them. The index has its own copy. */
+const MAX_UNMATCHED_ROWS = 10_000;
 const BATCH_SIZE = 100;
 
 export interface OrderReport {
@@ -20,18 +20,18 @@ export interface OrderReport {
   told?: string[];
 }
 
-/** Its file is undefined if it could not be written. */
-type Pending = OrderReport & { file: Stored<OrderReport> | undefined };
+type Pending = OrderReport & { stored: Stored<OrderReport> };
 
 const kindOf = ({ how, at }: SettlementReport): string => (at === undefined ? how : `${how} at`);
 
 /**
  * Finds the indexed sales that a report of an order is for, and stores it in the index for sales that learn of the order
- * later. It is on the disk while the index has not taken it, and for a while if the index has the only copy.
+ * later. It is recorded while the index has not taken it, and for a while if the index has the only copy.
  */
 export class OrderReports {
   readonly #context: LookupContext;
   readonly #outbox: Outbox<OrderReport>;
+  readonly #unmatchedOutbox: Outbox<OrderReport>;
   /** Oldest first. */
   readonly #owed = new Set<Pending>();
   /** Each with the time when it is forgotten, by `performance.now`, in that order. */
@@ -42,7 +42,8 @@ export class OrderReports {
   constructor(context: LookupContext) {
     this.#context = context;
     this.#log = context.log;
-    this.#outbox = new Outbox(join(context.stateDir, 'index', 'reports'), context.log);
+    this.#outbox = context.pending.outbox('report');
+    this.#unmatchedOutbox = context.pending.outbox('unmatched');
   }
 
   /** How many the index has yet to take. */
@@ -52,19 +53,24 @@ export class OrderReports {
 
   /** Takes over what earlier runs have left. */
   async load(): Promise<void> {
-    for (const file of await this.#outbox.read()) this.#owed.add({ ...file.value, file });
+    for (const stored of await this.#outbox.read()) this.takeOver(stored);
+  }
+
+  /** A report counts by its own times, so it does no harm if another worker sends it too. */
+  takeOver(stored: Stored<OrderReport>): void {
+    this.#owed.add({ ...stored.value, stored });
   }
 
   /** Returns the sales that the caller must tell. It rejects if the index does not answer. */
   async announce(order: string, report: SettlementReport): Promise<SaleNames> {
     const answer = await this.#store({ order, report });
-    if (!answer.sales?.length) this.#keep(await this.#write({ order, report }));
+    if (!answer.sales?.length) this.#keep(await this.#write(this.#unmatchedOutbox, { order, report }));
     return this.#context.directory.linked(answer);
   }
 
   /** For a report that could not be announced. `flush` tells its sales. */
   async owe(report: OrderReport): Promise<void> {
-    this.#owed.add(await this.#write(report));
+    this.#owed.add(await this.#write(this.#outbox, report));
   }
 
   get isEmpty(): boolean {
@@ -107,7 +113,7 @@ export class OrderReports {
     await Promise.all(settling);
     this.#owed.delete(pending);
     if (answer && !answer.sales?.length) this.#keep(pending);
-    else await pending.file?.remove();
+    else await pending.stored.remove();
   }
 
   #store({ order, report }: OrderReport): Promise<IndexAnswer> {
@@ -116,20 +122,20 @@ export class OrderReports {
 
   #keep(pending: Pending): void {
     this.#unmatched.set(pending, performance.now() + KEEP_UNMATCHED_MS);
-    if (this.#unmatched.size > MAX_NEWS) this.#forget(this.#unmatched.keys().next().value as Pending);
+    const max = this.#context.store.database ? MAX_UNMATCHED_ROWS : MAX_NEWS;
+    if (this.#unmatched.size > max) this.#forget(this.#unmatched.keys().next().value as Pending);
   }
 
   #forget(pending: Pending): void {
     this.#unmatched.delete(pending);
-    void pending.file?.remove();
+    void pending.stored.remove();
   }
 
-  async #write(value: OrderReport): Promise<Pending> {
-    const file = await this.#outbox.add(value).catch((error) => {
-      const facts = { order: value.order, ...value.report, cause: messageOf(error) };
+  async #write(outbox: Outbox<OrderReport>, value: OrderReport): Promise<Pending> {
+    const stored = await outbox.add(value, (cause) => {
+      const facts = { order: value.order, ...value.report, cause };
       this.#log.error(facts, 'cannot write a pending settlement; it may be lost if the gateway stops');
-      return undefined;
     });
-    return { ...value, file };
+    return { ...value, stored };
   }
 }

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import pLimit from 'p-limit';
 import { byStart, type SaleConfig } from '../../config/sales.js';
 import { NAME } from '../../config/schemas.js';
@@ -7,7 +6,7 @@ import { peekLedgers } from '../catalogue/import/ledgers.js';
 import { openingStep, restockingStep } from '../catalogue/opening.js';
 import type { Command, CommandResult } from '../model/commands.js';
 import { NEVER_OPENED, type SaleStatus } from '../model/records.js';
-import { journalFolder, journalledSales } from '../record/state-dir.js';
+import { journalledSales } from '../record/state-dir.js';
 import type { Scripts } from '../stores/redis/scripts.js';
 import type { RedisStore } from '../stores/redis/store.js';
 import type { Store } from '../stores/store.js';
@@ -54,10 +53,10 @@ export class OperatorSales {
     return [...this.#inFile.keys(), ...others.map(({ name }) => name)];
   }
 
-  /** Every sale that has a ledger or a journal, whether or not the catalogue has it. On Redis it scans all keys. */
+  /** Every sale that has a ledger or a record, whether or not the catalogue has it. On Redis it scans all keys. */
   async stored(): Promise<string[]> {
     const inRedis = this.#options.isShared ? await salesInRedis((this.#store as RedisStore).scripts) : [];
-    return [...new Set([...inRedis, ...this.#journalled()])].sort();
+    return [...new Set([...inRedis, ...(await this.#recorded())])].sort();
   }
 
   entry(name: string): CatalogueEntry | undefined {
@@ -93,14 +92,14 @@ export class OperatorSales {
     return { name, status: isRestockDue ? { ...status, stock: entry.definition.stock } : status, hasLedger: true };
   }
 
-  /** Asks only the sales that have a ledger or a journal, which in a long programme are few. */
+  /** Asks only the sales that have a ledger or a record, which in a long programme are few. */
   async standings(names: readonly string[]): Promise<SaleStanding[]> {
-    const [records, journalled] = [await peekLedgers(this.#store, names), new Set(this.#journalled())];
+    const [records, recorded] = [await peekLedgers(this.#store, names), new Set(await this.#recorded())];
     const { now } = this.#catalogue.replica;
     const limit = pLimit(MAX_CALLS_AT_ONCE);
     return Promise.all(
       names.map((name) =>
-        records.has(name) || journalled.has(name) ? limit(() => this.standing(name)) : this.#withoutLedger(name, now),
+        records.has(name) || recorded.has(name) ? limit(() => this.standing(name)) : this.#withoutLedger(name, now),
       ),
     );
   }
@@ -120,9 +119,11 @@ export class OperatorSales {
     return this.#store.apply(name, command);
   }
 
-  #journalled(): string[] {
-    const { stateDir } = this.#options;
-    return existsSync(journalFolder(stateDir, '')) ? journalledSales(stateDir) : [];
+  /** The sales that have a journal, or events in the database. */
+  async #recorded(): Promise<string[]> {
+    const rows = (await this.#store.database?.sales.readRows()) ?? [];
+    const inDatabase = rows.filter(({ head }) => head.seq > 0).map(({ name }) => name);
+    return [...journalledSales(this.#options.stateDir), ...inDatabase];
   }
 
   #openingStep(entry: CatalogueEntry): Command {

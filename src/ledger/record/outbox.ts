@@ -1,23 +1,34 @@
 import { existsSync } from 'node:fs';
 import { mkdir, open, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { messageOf } from '../../lib/errors.js';
 import type { Log } from '../../sdk/index.js';
 import { uniqueId } from '../model/ids.js';
 
 const FORMAT = 1;
 
-/** A record on the disk. */
+/** A record of work that must outlive the process. */
 export interface Stored<T> {
   readonly value: T;
+  /** False if it could not be written, so that a crash may lose it. */
+  readonly isDurable: boolean;
   /** Never rejects. A record that stays is acted on again after a restart, so that must be harmless. */
   remove(): Promise<void>;
 }
 
+/** Where the records of one kind of work are. */
+export interface Outbox<T> {
+  /** Never rejects. `onFailure` is called if the record is not written, and will not be. */
+  add(value: T, onFailure: (cause: string) => void): Promise<Stored<T>>;
+  /** What this gateway's earlier runs have left on its disk, oldest first. */
+  read(): Promise<Stored<T>[]>;
+}
+
 /**
- * Work that must outlive the process, as one file for each record. Records are few and short-lived, and this way any
- * number of workers can share a folder with nothing to compact.
+ * One file for each record. Records are few and short-lived, and this way any number of workers can share a folder with
+ * nothing to compact.
  */
-export class Outbox<T> {
+export class FileOutbox<T> implements Outbox<T> {
   readonly #folder: string;
   readonly #log: Pick<Log, 'error'>;
 
@@ -26,8 +37,8 @@ export class Outbox<T> {
     this.#log = log;
   }
 
-  /** Once this resolves, the record survives a power cut. */
-  async add(value: T): Promise<Stored<T>> {
+  /** A durable record survives a power cut. */
+  async add(value: T, onFailure: (cause: string) => void): Promise<Stored<T>> {
     const stored = this.#stored(`${uniqueId()}.json`, value);
     try {
       const created = await mkdir(this.#folder, { recursive: true });
@@ -36,11 +47,12 @@ export class Outbox<T> {
       return stored;
     } catch (error) {
       await stored.remove();
-      throw error;
+      onFailure(messageOf(error));
+      return { ...stored, isDurable: false };
     }
   }
 
-  /** What earlier runs have left, oldest first. A crash can tear only a file whose `add` had not resolved. */
+  /** A crash can tear only a file whose `add` had not resolved. */
   async read(): Promise<Stored<T>[]> {
     const records: Stored<T>[] = [];
     for (const name of existsSync(this.#folder) ? (await readdir(this.#folder)).sort() : []) {
@@ -60,7 +72,7 @@ export class Outbox<T> {
 
   #stored(name: string, value: T): Stored<T> & { path: string } {
     const path = join(this.#folder, name);
-    return { value, path, remove: () => rm(path, { force: true }).catch(() => {}) };
+    return { value, path, isDurable: true, remove: () => rm(path, { force: true }).catch(() => {}) };
   }
 }
 

@@ -5,9 +5,9 @@ import type { Log, SettlementAction, SettlementTarget } from '../../sdk/index.js
 import type { Command } from '../model/commands.js';
 import type { SettlementReport } from '../model/records.js';
 import type { PendingQuery, PendingRow, PendingTables, SharedTables } from './database/shared-tables.js';
-import { Outbox } from './outbox.js';
+import { FileOutbox } from './outbox.js';
 
-/** A callback that is on its way to the shop, as it is stored on disk. */
+/** A callback that is on its way to the shop, as it is recorded. */
 export interface Intent extends SettlementReport {
   target: SettlementTarget;
   how: SettlementAction;
@@ -25,12 +25,14 @@ const SILENT: Pick<Log, 'error'> = { error() {} };
 
 /** The commands that a gateway owes the store, from the folder of a sale's journal. */
 export async function readOwed(journal: string): Promise<Command[]> {
-  return (await new Outbox<Command>(owedFolder(journal), SILENT).read()).map(({ value }) => value);
+  return (await new FileOutbox<Command>(owedFolder(journal), SILENT).read()).map(({ value }) => value);
 }
 
 /** The callbacks that a gateway has forwarded without an answer yet, for any sale. `journal` is as above. */
 export async function readIntents(journal: string): Promise<Intent[]> {
-  return (await new Outbox<Intent>(callbacksFolder(join(journal, '../..')), SILENT).read()).map(({ value }) => value);
+  return (await new FileOutbox<Intent>(callbacksFolder(join(journal, '../..')), SILENT).read()).map(
+    ({ value }) => value,
+  );
 }
 
 export const PENDING_PAGE_SIZE = 1000;

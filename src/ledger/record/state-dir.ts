@@ -7,9 +7,11 @@ import { OperatorError } from '../../lib/errors.js';
 
 export const journalFolder = (stateDir: string, sale: string): string => join(stateDir, 'journal', sale);
 
-/** The sales that have a folder in the journal. */
-export const journalledSales = (stateDir: string): string[] =>
-  readdirSync(journalFolder(stateDir, '')).filter((name) => NAME.test(name));
+/** The sales that have a folder in the journal. With a database there may be no state directory at all. */
+export function journalledSales(stateDir: string): string[] {
+  const folder = journalFolder(stateDir, '');
+  return existsSync(folder) ? readdirSync(folder).filter((name) => NAME.test(name)) : [];
+}
 
 /**
  * Creates the state directory if need be, and returns the name by which the store knows this gateway.

@@ -4,7 +4,8 @@ import type { IndexMark } from '../../lookup/sale-index.js';
 // What a gateway without a database has in its state directory, besides its journals. These calls only store and fetch
 // rows. Each has a time limit, and one that rejects may still have been committed.
 
-export type PendingKind = 'owed' | 'callback' | 'refund' | 'report';
+/** A `report` of an order has yet to reach the index. An `unmatched` one has, and found no sale. */
+export type PendingKind = 'owed' | 'callback' | 'refund' | 'report' | 'unmatched';
 
 /** One piece of work that must outlive the gateway that has it. */
 export interface PendingRow {
@@ -20,7 +21,10 @@ export interface PendingRow {
 /** One run of one worker that has, or has had, pending rows. */
 export interface PendingOwner {
   id: string;
-  /** It changes with each of the owner's writes, which shows that the owner is alive. */
+  /**
+   * It changes with each of the owner's writes, which shows that the owner is alive. It is below 0 if the owner cannot do
+   * the work, because it has stopped or cannot reach Redis.
+   */
   beat: number;
 }
 

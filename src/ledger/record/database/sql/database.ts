@@ -11,6 +11,9 @@ import { ConnectionPool, type TransactionOptions, type Transactions, timeLimit }
 import { SqlSaleTables } from './sale-tables.js';
 import type { Session } from './session.js';
 import { loadDriver, setUp, warningsOf } from './setup.js';
+import { SqlCatalogueTables } from './shared/catalogue.js';
+import { SqlIndexMarkTable } from './shared/index-marks.js';
+import { SqlPendingTables } from './shared/pending.js';
 
 /** Probes are spread over this many rows, so that workers seldom wait for each other. */
 const PROBE_ROWS = 64;
@@ -19,6 +22,9 @@ type DatabaseLog = Pick<Log, 'info' | 'warn'>;
 
 class SqlDatabase implements Database, Transactions {
   readonly sales = new SqlSaleTables(this);
+  readonly pending = new SqlPendingTables(this);
+  readonly catalogue = new SqlCatalogueTables(this);
+  readonly indexMarks = new SqlIndexMarkTable(this);
   readonly #config: DatabaseConfig;
   readonly #connect: Connect;
   readonly #log: DatabaseLog | undefined;

@@ -1,5 +1,6 @@
 import type { DatabaseConfig } from '../../../../config/config.js';
 import { createTable, type TableDefinition } from './schema.js';
+import { FIRST_SHARED_TABLES } from './shared/definitions.js';
 
 // Every version of the tables. A migration that has been released is never edited: add another.
 
@@ -81,6 +82,7 @@ const FIRST_TABLES: TableDefinition[] = [
     primaryKey: ['sale', 'id'],
   },
   { name: 'probes', columns: { id: 'integer', probed_at: 'time' }, primaryKey: ['id'] },
+  ...FIRST_SHARED_TABLES,
 ];
 
 /** Those that gateways write to, as of the latest version. */
