@@ -37,6 +37,7 @@ function environmentFor(text) {
   const values = {
     SHOP_URL: 'http://127.0.0.1:1',
     REDIS_URL: 'redis://127.0.0.1:1',
+    DATABASE_URL: 'postgres://sluice@127.0.0.1:1/shop',
     SALE_STARTS_AT: '2027-01-01 02:00Z',
   };
   const names = [...text.matchAll(/\$\{(\w+)\}/g)].map(([, name]) => name);

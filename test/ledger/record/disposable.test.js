@@ -1,9 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import t from 'tap';
+import { FIRST_SHARED_TABLES } from '../../../dist/src/ledger/record/database/sql/shared/definitions.js';
 import { putSale } from '../../support/catalogue.js';
 import { csvFile } from '../../support/commands.js';
-import { startDatabase } from '../../support/database.js';
+import { connectDatabase, startDatabase } from '../../support/database.js';
 import { sluice, spawnGateway, startGateway } from '../../support/gateway.js';
 import {
   addSales,
@@ -21,12 +22,14 @@ import {
 } from '../../support/programme.js';
 import { startRedis } from '../../support/redis.js';
 import { buy, saleConfig, units } from '../../support/sale.js';
+import { testSharedTables } from '../../support/shared-tables-contract.js';
 import { startShop } from '../../support/shop.js';
 import { inParallel, until } from '../../support/wait.js';
 
 // Gateways that have a database, and keep nothing on their disks. Each one starts in a new, empty folder.
 
 const postgres = await startDatabase(t, 'postgres');
+const servers = { postgres, mysql: await startDatabase(t, 'mysql') };
 t.jobs = 3;
 
 async function setUp(t, { server = postgres, redisOptions, ...options } = {}) {
@@ -55,9 +58,19 @@ async function snapshotOf(redis, tag) {
   };
 }
 
-for (const dialect of ['postgres', 'mysql']) {
+for (const [dialect, server] of Object.entries(servers)) {
+  t.test(`the shared tables keep their contract (${dialect})`, async (t) => {
+    const { url } = await server.createDatabase();
+    const database = await connectDatabase(t, url);
+    testSharedTables(t, async () => {
+      await database.run(async ({ db }) => {
+        for (const { name } of FIRST_SHARED_TABLES) await db.deleteFrom(name).execute();
+      });
+      return database;
+    });
+  });
+
   t.test(`a payment that a dead gateway owed gets its unit before another buyer can (${dialect})`, async (t) => {
-    const server = dialect === 'postgres' ? postgres : await startDatabase(t, dialect);
     const sales = { phone: { sku: 'phone', stock: 1, hold: '2s' } };
     const { redis, config, count } = await setUp(t, { server, redisOptions: DURABLE, sales });
     const [dying, other] = await Promise.all([spawnGateway(t, config), startGateway(t, config)]);
