@@ -105,7 +105,7 @@ function mysql(folder) {
     ],
     async query(uri, text) {
       const { createConnection } = await import('mysql2/promise');
-      const client = await createConnection({ uri, timezone: 'Z' });
+      const client = await createConnection({ uri, timezone: 'Z', allowPublicKeyRetrieval: true });
       try {
         return (await client.on('error', () => {}).query(text))[0];
       } finally {
@@ -194,8 +194,13 @@ export async function startDatabase(t, dialect, { settings = {} } = {}) {
       child.stderr.on('data', (chunk) => {
         output = (output + chunk).slice(-4000);
       });
-      await until(() => !server.running || onServer('select 1').catch(() => false), 60_000);
-      if (!server.running) throw new Error(`${engine.server} did not start: ${output}`);
+      let failure;
+      const answers = () =>
+        onServer('select 1').catch((error) => {
+          failure = error;
+        });
+      const isUp = await until(async () => !server.running || answers(), 60_000).catch(() => false);
+      if (!isUp || !server.running) throw new Error(`${engine.server} did not start (${failure}): ${output}`);
     },
     stop: () => end(engine.signals.stop),
     /** As a crash would: it writes nothing more, and recovers at its next start. */

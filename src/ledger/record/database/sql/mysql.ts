@@ -54,6 +54,8 @@ export class MysqlConnection implements Connection {
         rejectUnauthorized: tls.verify !== 'none',
         verifyIdentity: tls.verify === 'full',
       },
+      // Without TLS, MySQL's default login needs the server's key whenever the server has restarted.
+      allowPublicKeyRetrieval: true,
       charset: 'utf8mb4_bin',
       timezone: 'Z',
       connectTimeout: 0,
