@@ -28,7 +28,13 @@ export type PendingRefund = PartialRefund & { target: SettlementTarget };
 
 type Send = (client: SaleClient, command: Extract<Command, { op: 'refund' }>) => Promise<CommandResult | undefined>;
 
-const NOW: Send = ({ sync }, command) => sync.call(command);
+/** A result that the database has yet to confirm counts as no answer. */
+async function callNow({ sync }: SaleClient, command: Command): Promise<CommandResult | undefined> {
+  const result = await sync.call(command);
+  return result?.code === 'try_again' ? undefined : result;
+}
+
+const NOW: Send = callNow;
 const DURABLY: Send = ({ sync }, command) => sync.settle({ ...command, keep: true });
 
 /** Undefined if the options are those of a whole settlement. It throws for a plugin's mistake. */
@@ -164,7 +170,7 @@ export class PartialRefunds {
 
 /** The sales that have claims of the order. If there are several, each has the result `several_claims`. */
 async function holdersOf(order: string, { clients, doubt }: FoundSales): Promise<SaleAnswers> {
-  const finding = doubt ? [] : clients.map(({ sync }) => sync.call({ op: 'find', order: orderKey(order) }));
+  const finding = doubt ? [] : clients.map((client) => callNow(client, { op: 'find', order: orderKey(order) }));
   const answers = await Promise.all(finding);
   const unanswered = refusalIn({ clients, doubt, results: answers });
   if (unanswered) return { clients: [], doubt: unanswered, results: [] };

@@ -20,8 +20,9 @@ interface TakerParts {
 
 /** Gives each kind of another worker's pending work to the part of this worker that does such work. */
 export const takerFor = (parts: TakerParts): Taker => ({
+  isReady: () => parts.catalogue.isKnown,
   isAble: () => parts.catalogue.reachable && parts.catalogue.isKnown,
-  accepts: ({ kind, sale }) => parts.catalogue.isKnown && (kind !== 'owed' || parts.find(sale) !== undefined),
+  accepts: ({ kind, sale }) => kind !== 'owed' || parts.find(sale) !== undefined,
   take({ kind, sale }, work) {
     if (kind === 'owed') return parts.clientOf(parts.find(sale) as SaleView).sync.takeOver(work as TakenOver<Command>);
     if (kind === 'callback') return parts.callbacks.takeOver(work as TakenOver<Intent>);

@@ -182,7 +182,7 @@ export class Campaigns {
 /** Adds up the answers to a `find` by buyer. An archived sale answers `ended`, and no longer counts. */
 function unitsIn(answers: readonly (CommandResult | undefined)[]): number | Obstacle {
   const results = answers.filter((result) => result !== undefined);
-  if (results.length < answers.length) return 'try_again';
+  if (results.length < answers.length || results.some(({ code }) => code === 'try_again')) return 'try_again';
   if (results.some(({ code }) => code !== 'ok' && code !== 'ended')) return 'sale_frozen';
   return results.reduce((sum, { units = 0 }) => sum + units, 0);
 }

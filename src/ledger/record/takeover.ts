@@ -23,7 +23,9 @@ export interface TakenOver<T> extends Stored<T> {
 
 /** The worker that takes work over. */
 export interface Taker {
-  /** Whether it can reach the store. */
+  /** Whether it knows the sales. */
+  isReady(): boolean;
+  /** Whether it can reach the store too. */
   isAble(): boolean;
   /** False for a row that it has to leave for now, such as one of a sale that it has not heard of. */
   accepts(row: PendingRow): boolean;
@@ -102,12 +104,14 @@ export class Takeover {
   async #catchUp(): Promise<void> {
     while (!this.#isClosed) {
       try {
-        for await (const rows of pendingPages(this.#tables, { kinds: URGENT_KINDS })) await this.#take(rows);
-        return;
+        if (this.#taker.isReady()) {
+          for await (const rows of pendingPages(this.#tables, { kinds: URGENT_KINDS })) await this.#take(rows);
+          return;
+        }
       } catch (error) {
         if (!this.#isClosed) this.#outage.failed(error);
-        await sleep(OUTAGE_POLL_MS, undefined, { ref: false });
       }
+      await sleep(OUTAGE_POLL_MS, undefined, { ref: false });
     }
   }
 

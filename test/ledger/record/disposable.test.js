@@ -5,7 +5,7 @@ import { FIRST_SHARED_TABLES } from '../../../dist/src/ledger/record/database/sq
 import { putSale } from '../../support/catalogue.js';
 import { csvFile } from '../../support/commands.js';
 import { connectDatabase, startDatabase } from '../../support/database.js';
-import { sluice, spawnGateway, startGateway } from '../../support/gateway.js';
+import { sluice, spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
 import {
   addSales,
   answered,
@@ -71,13 +71,17 @@ for (const [dialect, server] of Object.entries(servers)) {
   });
 
   t.test(`a payment that a dead gateway owed gets its unit before another buyer can (${dialect})`, async (t) => {
-    const sales = { phone: { sku: 'phone', stock: 1, hold: '2s' } };
+    // A payment waits as a report for a sale from the API, and as a command for one from the file.
+    const phone = { sku: 'phone', stock: 1, hold: '3s' };
+    const sales = dialect === 'mysql' ? { phone } : undefined;
     const { redis, config, count } = await setUp(t, { server, redisOptions: DURABLE, sales });
     const [dying, other] = await Promise.all([spawnGateway(t, config), startGateway(t, config)]);
+    if (!sales) await addSales(other, { phone });
     t.equal(await order(dying, 'ann', 'phone'), 200);
     const claim = await until(() => claimOf(other, 'phone', 'ann-order'));
     await redis.kill();
     t.equal((await answered(() => notify(dying, 'ann-order', 'paid'))).status, 200);
+    await until(async () => (await count("pending where kind <> 'callback'")) > 0);
     await hasLapsed(claim);
     await dying.kill();
 
@@ -131,12 +135,28 @@ t.test('a settlement that the database missed is written when it is back, and ou
   await until(async () => (await count('pending')) === 0);
 });
 
+t.test('what a run with journals still owed is sent by the next, which has a database', async (t) => {
+  const { redis, config } = await setUp(t, { redisOptions: DURABLE, sales: { phone: { sku: 'phone', stock: 1 } } });
+  const before = await spawnGateway(t, { ...config, database: undefined });
+  t.equal(await order(before, 'ann', 'phone'), 200);
+  await until(() => claimOf(before, 'phone', 'ann-order'));
+  await redis.kill();
+  t.equal((await notify(before, 'ann-order', 'paid')).status, 200);
+  await before.kill();
+
+  await redis.start();
+  const after = await startGateway(t, writeConfig(t, config, dirname(before.file)));
+  await reaches(after, 'phone', 'ann-order', 'sold');
+});
+
 t.test('sales from the API and queued orders outlast the loss of Redis and of every gateway at once', async (t) => {
   const { redis, stores } = await setUp(t);
   const shop = await startShop(t);
   const configAt = (rate) => ({ ...saleConfig({ shop, gate: { queue: { rate } }, ...stores }), sales: undefined });
   const old = await spawnGateway(t, configAt('1/h'));
-  await addSales(old, { phone: { stock: 3 }, untouched: { stock: 1 } });
+  // Among this many, a sale is opened only by its first buyer.
+  const others = Object.fromEntries(Array.from({ length: 20 }, (_, n) => [`other${n}`, {}]));
+  await addSales(old, { phone: { stock: 3 }, untouched: { stock: 1 }, ...others });
   for (const user of ['ann', 'bob', 'cy'])
     t.equal((await answered(() => buy(old, user, { sku: 'phone' }))).status, 202);
   await until(async () => (await keysOf(old, 'phone')).sold === 1);
@@ -149,7 +169,7 @@ t.test('sales from the API and queued orders outlast the loss of Redis and of ev
   t.strictSame(shop.seen.map(({ user }) => user).sort(), ['ann', 'bob', 'cy']);
   t.equal((await answered(() => buy(fresh, 'dan', { sku: 'untouched' }))).status, 202);
   t.match(await keysOf(fresh, 'untouched'), { stock: 1 });
-  t.equal(fresh.logs.filter(({ sale, level }) => sale === 'untouched' && level === 'error').length, 0);
+  t.strictSame([...new Set(fresh.logged(/^frozen/).map(({ sale }) => sale))], ['phone']);
   t.strictSame([filesOf(old), filesOf(fresh)], [['gateway.yaml'], ['gateway.yaml']]);
 });
 
@@ -172,7 +192,7 @@ t.test('without its catalogue the database confirms no edit, and an empty Redis 
 t.test('a rolling deploy ends with the file that all gateways have', async (t) => {
   const { redis, config } = await setUp(t);
   const start = (per_user) => startGateway(t, { ...config, sales: { phone: { sku: 'phone', stock: 9, per_user } } });
-  const inForce = async () => (await keysOf(edited, 'phone')).per_user;
+  const inForce = async () => (await keysOf(edited, 'phone')).keys?.per_user;
   const old = await start(1);
   const edited = await start(2);
   await old.stop();
@@ -192,7 +212,7 @@ t.test('a rolling deploy ends with the file that all gateways have', async (t) =
 
 t.test('a rollback of the index alone is noticed by gateways that never saw the lost links', async (t) => {
   const { redis, config } = await setUp(t);
-  const old = await spawnGateway(t, config);
+  const old = await spawnGateway(t, { ...config, workers: 2 });
   await addSales(old, { phone: {} });
   t.equal(await order(old, 'ann', 'phone'), 200);
   const rollBack = await snapshotOf(redis, 'index');
@@ -241,7 +261,7 @@ t.test('commands need no state directory, and what they import outlasts Redis', 
   t.equal(await order(gateway, 'ann', 'phone'), 200);
   t.equal(await payAs(gateway, 'ann'), 200);
   t.equal(await order(gateway, 'bob', 'phone'), 'sold_out');
-  t.match((await onRedis('show', 'phone')).stderr, /record of phone is in a database.*add --database URL/);
+  t.match((await onRedis('status', 'phone')).stderr, /record of phone is in a database.*add --database URL/);
   const archived = await sluice(['sale', 'archive', 'phone', '-c', gateway.file]);
   t.match(archived, { code: 0, stdout: /Its claims stay in the database/ });
   t.strictSame(filesOf(gateway), ['gateway.yaml']);
