@@ -122,7 +122,9 @@ class DatabaseImport {
     const missing = left.filter((gateway) => !this.#running.has(gateway));
     const list = (gateways: string[]) => gateways.map((gateway) => `  ${gateway} (${addresses.get(gateway)})`);
 
-    const lines = [`The database has ${counted(imported.length, 'sale')}${imported[0] ? `: ${someOf(imported)}` : ''}.`];
+    const lines = [
+      `The database has ${counted(imported.length, 'sale')}${imported[0] ? `: ${someOf(imported)}` : ''}.`,
+    ];
     if (settlements > 0) lines.push(`It has also taken ${counted(settlements, 'unsent settlement')}.`);
     for (const [name, cause] of this.#failures) lines.push(`${name} is not imported: ${cause}`);
     if (running.length > 0) {

@@ -2,10 +2,11 @@ import { randomInt, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { SaleConfig } from '../../config/config.js';
 import { unitsIn } from '../model/audit.js';
-import { type Claim, DATABASE_GATEWAY, type EventMark, type SaleStatus, termsOf } from '../model/records.js';
+import { type Claim, compareMarks, DATABASE_GATEWAY, type EventMark, type SaleStatus, termsOf } from '../model/records.js';
 import type { DatabaseRecord } from '../record/database/record.js';
 import { SaleRewrite } from '../record/database/rewrite.js';
 import type { Database, SaleContents, SaleRow } from '../record/database/tables.js';
+import { lastMarks } from '../record/journal.js';
 import { readPending } from '../record/pending.js';
 import { withJournals } from '../stores/redis/changes.js';
 import { readQueue, readSnapshot } from '../stores/redis/reading.js';
@@ -48,6 +49,7 @@ function differing<Item>(items: Iterable<Item>, stored: readonly Item[], keyOf: 
 export class DatabaseRecovery implements SaleRecovery {
   readonly #context: DatabaseRecoveryContext;
   readonly #sale: string;
+  readonly #journals: readonly string[];
   readonly #fromJournals: Recovery;
   readonly #inquiry = INQUIRY_PREFIX + randomUUID();
   readonly #rewrite: SaleRewrite;
@@ -57,6 +59,7 @@ export class DatabaseRecovery implements SaleRecovery {
   constructor(context: DatabaseRecoveryContext, sale: string, journals: readonly string[]) {
     this.#context = context;
     this.#sale = sale;
+    this.#journals = journals;
     this.#fromJournals = new Recovery(context.scripts, sale, journals);
     this.#rewrite = new SaleRewrite(context.database.sales, sale, this.#inquiry, overtaken);
   }
@@ -89,9 +92,7 @@ export class DatabaseRecovery implements SaleRecovery {
     evidence.heard.add(DATABASE_GATEWAY);
     this.#gathered = { inquiry: this.#inquiry, status, stored };
 
-    const hasJournals = Object.keys({ ...row.gateways, ...withJournals(gateways) }).length > 0;
-    // A sale that the database has never had may be one that is yet to be imported.
-    if (hasJournals || row.head.seq === 0) {
+    if (await this.#needsJournals(row, withJournals(gateways))) {
       this.#gathered.inquiry = this.#fromJournals.inquiry;
       return this.#fromJournals.gather(maxWait, { ...options, evidence });
     }
@@ -132,6 +133,13 @@ export class DatabaseRecovery implements SaleRecovery {
     const reopened = await rebuild.run('unfreeze', { unlisted: unlistedAfter(listed) });
     await record.catchUp(this.#sale, reopened);
     return reopened;
+  }
+
+  async #needsJournals({ head, gateways }: SaleRow, inRedis: SaleRow['gateways']): Promise<boolean> {
+    // A sale that the database has never had may be one that is yet to be imported.
+    if (head.seq === 0 || Object.keys({ ...gateways, ...inRedis }).length > 0) return true;
+    const marks = await Promise.all(this.#journals.map((folder) => lastMarks(folder)));
+    return marks.flat().some((mark) => compareMarks(mark, head) > 0);
   }
 
   /** The first event of a new generation. It follows all that Redis has too, since its stream's ids can only rise. */

@@ -82,5 +82,8 @@ t.test('stopped gateways leave their catalogue, claims and unsent payments to th
 t.test('the command says what it lacks', async (t) => {
   const { config } = await recordedSale(t, server, { shop: await startShop(t) });
   t.match(await dbImport(writeConfig(t, withoutDatabase(config))), { code: 1, stderr: /needs "database"/ });
-  t.match(await dbImport(writeConfig(t, config), '--journal', '/nowhere'), { code: 1, stderr: /no gateway's state_dir/ });
+  t.match(await dbImport(writeConfig(t, config), '--journal', '/nowhere'), {
+    code: 1,
+    stderr: /no gateway's state_dir/,
+  });
 });
