@@ -18,11 +18,15 @@ import { OvertakenError } from './rebuild.js';
 const TICK_MS = 100;
 /** A recovery from journals mostly waits for the gateways. One from a database mostly waits for its connections. */
 const MAX_AT_ONCE = { journals: 128, database: 16 };
+/** Beyond those, so that a sale whose buyers are being refused never waits for the others. */
+const SPARE_FOR_DEMAND = 16;
 /** The pause between a recovery's looks for the gateways' answers, for each recovery that is under way. */
-const POLL_MS = { each: 4, min: 50 };
+const POLL_MS = { each: 6, min: 50 };
 /** The wait for a gateway that is not known to be running, and for one that is. */
 const ABSENT_WAIT_MS = 2500;
 const RUNNING_WAIT = { initial: 5000, max: 60_000 };
+/** Added for each sale that is frozen, since a gateway that is asked about many is slow to answer about any. */
+const RUNNING_WAIT_PER_SALE_MS = 100;
 /** The whole fleet's pause after an attempt that lacked a journal. A gateway that returns cuts it short. */
 const BLOCKED_RETRY = { initial: 15_000, max: 600_000 };
 /** One gateway's pause after its own attempt. Each attempt has all journals read, but a database fails cheaply. */
@@ -109,9 +113,8 @@ export class AutoRecovery {
       this.#timer = undefined;
     }
     const waiting = [...this.#frozen.values()].filter(({ isRunning, sync }) => !isRunning && sync.view.reachable);
-    const room = MAX_AT_ONCE[this.#record] - this.#running;
-    const due = room > 0 ? waiting.filter((sale) => this.#isDue(sale)) : [];
-    for (const sale of due.sort(byDemand).slice(0, room)) this.#tasks.run((signal) => this.#run(sale, signal));
+    for (const sale of waiting.filter((sale) => this.#hasRoomFor(sale) && this.#isDue(sale)).sort(byDemand))
+      if (this.#hasRoomFor(sale)) this.#tasks.run((signal) => this.#run(sale, signal));
 
     const before = performance.now() - POLL_INTERVAL_MS;
     const unchecked = waiting.filter(
@@ -119,6 +122,10 @@ export class AutoRecovery {
     );
     for (const sale of unchecked.sort((a, b) => a.checkedAt - b.checkedAt).slice(0, CHECKS_PER_TICK))
       this.#tasks.run(() => this.#checkForJournals(sale));
+  }
+
+  #hasRoomFor({ sync }: FrozenSale): boolean {
+    return this.#running < MAX_AT_ONCE[this.#record] + (sync.view.refusedInOutage > 0 ? SPARE_FOR_DEMAND : 0);
   }
 
   #isDue(sale: FrozenSale): boolean {
@@ -219,8 +226,12 @@ export class AutoRecovery {
     const recovery = store.recoveryOf(name);
     const evidence = await recovery.gather(ABSENT_WAIT_MS, {
       ...{ lease: lease.holder, signal },
-      running: async () => (await live.names()).length,
-      maxRunningWait: backoff(tries, RUNNING_WAIT),
+      // Just after a loss, the catalogue does not know yet who is running.
+      running: async () => (catalogue.isReturning ? Infinity : (await live.names()).length),
+      maxRunningWait: Math.min(
+        RUNNING_WAIT.max,
+        backoff(tries, RUNNING_WAIT) + RUNNING_WAIT_PER_SALE_MS * this.#frozen.size,
+      ),
       pollMs: Math.max(POLL_MS.min, POLL_MS.each * this.#running),
     });
     // A purged sale has no claims left, so no journal could add anything to it.

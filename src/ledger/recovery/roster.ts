@@ -12,6 +12,8 @@ import type { RecoveryContext } from './context.js';
 /** A gateway of an older version acknowledges nothing, but it has polled and written its journal within this time. */
 const OLDER_GATEWAY_MS = POLL_INTERVAL_MS + 200;
 const RECHECK = { initial: 10, max: 200 };
+/** When hundreds of sales open at once, a call may be late although the store is well. */
+const MAX_FAILURES = 3;
 
 type Acknowledgement = ScriptResult & { joined_at: number; unaware: Record<string, boolean> };
 
@@ -72,10 +74,13 @@ export class RosterMember {
   }
 
   async #wait(): Promise<boolean> {
+    let failures = 0;
     for (let tries = 0; !this.#isKnown; tries++) {
       if (tries > 0) await sleep(backoff(tries - 1, RECHECK));
-      const code = this.#isClosed ? undefined : await this.#acknowledge().catch(() => undefined);
-      if (code !== 'ok') return code === 'ended';
+      if (this.#isClosed || this.#sync.view.outage || failures === MAX_FAILURES) return false;
+      const code = await this.#acknowledge().catch(() => undefined);
+      if (code === undefined) failures++;
+      else if (code !== 'ok') return code === 'ended';
     }
     return true;
   }
