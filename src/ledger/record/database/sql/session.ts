@@ -14,7 +14,7 @@ import {
 import type { DatabaseConfig } from '../../../../config/config.js';
 import type { Connection } from './connection.js';
 
-/** Rows of up to 30 columns stay below PostgreSQL's 65,535 parameters. */
+/** Far below PostgreSQL's 65,535 parameters, where each item is one. */
 const MAX_CHUNK_ROWS = 1000;
 /** Characters. Escaped and in UTF-8, they stay below MariaDB's default packet of 16MB. */
 const MAX_CHUNK_LENGTH = 2 ** 20;
@@ -42,6 +42,13 @@ export function chunksOf<Item>(items: readonly Item[], lengthOf: (item: Item) =>
 
 const textLengthOf = (row: object): number =>
   Object.values(row).reduce((sum: number, value) => sum + (typeof value === 'string' ? value.length : 0), 0);
+
+/** JSON has a lone surrogate as an escape, which PostgreSQL refuses. It becomes U+FFFD, as it would in a parameter. */
+function wellFormedJson(rows: AnyRow[]): string {
+  const json = JSON.stringify(rows);
+  if (!json.includes('\\ud')) return json;
+  return JSON.stringify(rows, (_key, value) => (typeof value === 'string' ? value.toWellFormed() : value));
+}
 
 /** Kysely on one connection. The pool opens and closes that, and begins and ends its transactions. */
 function kyselyOn<Tables>(connection: Connection, { dialect, prefix }: DatabaseConfig): Kysely<Tables> {
@@ -128,6 +135,13 @@ export class Session<Tables> {
   }
 
   #inserting(table: string, rows: AnyRow[]) {
-    return (this.db as unknown as Kysely<Record<string, AnyRow>>).insertInto(table).values(rows);
+    const insert = (this.db as unknown as Kysely<Record<string, AnyRow>>).insertInto(table);
+    if (this.dialect === 'mysql') return insert.values(rows);
+    // One parameter for all the rows costs much less than one for each value.
+    const columns = Object.keys(rows[0] ?? {});
+    const source = sql`json_populate_recordset(null::${sql.table(table)}, ${wellFormedJson(rows)})`;
+    return insert
+      .columns(columns)
+      .expression(sql`select ${sql.join(columns.map((name) => sql.id(name)))} from ${source}`);
   }
 }
