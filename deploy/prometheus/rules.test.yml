@@ -109,6 +109,32 @@ tests:
             exp_annotations:
               summary: b cannot use the store, and refuses orders for phone.
 
+  - name: a database that is down or keeps failing commits, unlike one that failed once
+    interval: 5s
+    input_series:
+      - { series: 'sluice_database_workers_down{instance="a"}', values: 0 2x8 }
+      - { series: 'sluice_database_commits_total{instance="a", result="failed"}', values: 0+3x9 }
+      - { series: 'sluice_database_workers_down{instance="b"}', values: 0x9 }
+      - { series: 'sluice_database_commits_total{instance="b", result="failed"}', values: 0+1x9 }
+      - { series: 'sluice_database_workers_down{instance="c"}', values: 0 1 0x7 }
+      - { series: 'sluice_database_commits_total{instance="c", result="failed"}', values: 0 1x8 }
+      - { series: 'sluice_database_commits_total{instance="c", result="ok"}', values: 0+50x9 }
+      - { series: 'sluice_database_workers_down{instance="d"}', values: 0 1x8 }
+    alert_rule_test:
+      - { alertname: SluiceDatabaseDown, eval_time: 15s }
+      - alertname: SluiceDatabaseDown
+        eval_time: 20s
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: a cannot commit to the database, and refuses orders.
+          - exp_labels: { severity: critical, instance: b }
+            exp_annotations:
+              summary: b cannot commit to the database, and refuses orders.
+          - exp_labels: { severity: critical, instance: d }
+            exp_annotations:
+              summary: d cannot commit to the database, and refuses orders.
+
   - name: a gateway cannot read the catalogue
     interval: 5s
     input_series:

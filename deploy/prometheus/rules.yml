@@ -62,6 +62,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use the store, and refuses orders for {{ $labels.sale }}."
 
+      # The second part is for a database that takes probes, and fails a sale's commits.
+      - alert: SluiceDatabaseDown
+        expr: >
+          sluice_database_workers_down > 0
+          or sum without (result) (increase(sluice_database_commits_total{result="failed"}[14s])) > 0
+        for: 15s
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot commit to the database, and refuses orders."
+
       # An idle sale has no series, so this is all that shows of an outage between two slots.
       - alert: SluiceCatalogueDown
         expr: sluice_catalogue_up == 0

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { parse, stringify } from 'yaml';
 import { program } from '../../scripts/programs.js';
+import { startDatabase } from '../support/database.js';
 import { ROOT, startGateway } from '../support/gateway.js';
 import { send } from '../support/http.js';
 import { startRedis } from '../support/redis.js';
@@ -56,7 +57,8 @@ t.test('promtool accepts the config, and every alert passes a test', async (t) =
 
 t.test('every panel and rule finds its figures in a Prometheus that scrapes a sale', async (t) => {
   const [shop, redis] = [await startShop(t), await startRedis(t)];
-  const config = saleConfig({ shop, redis: redis.url, sale: { stock: 1000, per_user: 1000 } });
+  const { url: database } = await startDatabase(t, 'postgres');
+  const config = saleConfig({ shop, redis: redis.url, database, sale: { stock: 1000, per_user: 1000 } });
   config.routes[0].chain.unshift('circuit-breaker');
   config.routes.unshift(
     { name: 'queue', match: { path: '/queue' }, chain: [{ 'waiting-room': { sale: 'phone', rate: '7/s' } }] },

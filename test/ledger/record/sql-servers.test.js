@@ -9,9 +9,10 @@ import { loadDriver } from '../../../dist/src/ledger/record/database/sql/setup.j
 import { blankRow } from '../../../dist/src/ledger/record/database/tables.js';
 import { OperatorError } from '../../../dist/src/lib/errors.js';
 import { connectDatabase, DIALECTS, startDatabase } from '../../support/database.js';
-import { sluice, writeConfig } from '../../support/gateway.js';
+import { sluice, startGateway, writeConfig } from '../../support/gateway.js';
 import { PAGES } from '../../support/manual.js';
 import { startRedis } from '../../support/redis.js';
+import { saleConfig } from '../../support/sale.js';
 import { startShop } from '../../support/shop.js';
 import { changeOf, claimOf, testSaleTables } from '../../support/tables-contract.js';
 import { makeCertificate } from '../../support/tls.js';
@@ -86,7 +87,7 @@ for (const dialect of DIALECTS) {
 
     t.test('a wrong password or name stops the start, and the password is not shown', async (t) => {
       for (const url of [withLogin(server.url, 'sluice', 'hunter2'), `${server.url}_missing`]) {
-        const error = await failureOf(connectDatabase(t, url));
+        const error = await failureOf(startGateway(t, saleConfig({ shop, redis: redis.url, database: url })));
         t.type(error, OperatorError);
         t.match(error.message, /^the database cannot be used: .*(password|_missing)/);
         t.notMatch(inspect(error), /hunter2|test-password/);
@@ -222,11 +223,13 @@ for (const dialect of DIALECTS) {
       t.strictSame((await database.sales.readContents('phone')).claims, []);
     });
 
-    t.test('closing fails the calls that are under way, and later ones', async (t) => {
+    t.test('only so many calls wait for a connection, and closing fails them all', async (t) => {
       const database = await connectDatabase(t, server.url, { pool: 2 });
-      const calls = Array.from({ length: 4 }, () => succeeds(database.probe()));
+      const calls = Array.from({ length: 2 + 10_000 }, () => succeeds(database.probe()));
+      const oneTooMany = failureOf(database.probe());
       await database.close();
-      t.strictSame(await Promise.all(calls), [false, false, false, false]);
+      t.match((await oneTooMany).message, /10000 calls wait/);
+      t.notOk((await Promise.all(calls)).includes(true));
       await t.rejects(database.probe(), /closed/);
     });
 
