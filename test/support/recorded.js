@@ -17,12 +17,19 @@ export const buyPatiently = (gateway, user, options) =>
     return !PASSING.includes(answer.reason) && answer;
   }, 40_000);
 
-/** Orders as new buyers, each through the next gateway, until all of them say that no unit is left. */
-export async function sellOut(gateways, prefix = 'late') {
-  for (let buyer = 0, refusals = 0; refusals < gateways.length; buyer++) {
-    const { status } = await buyPatiently(gateways[buyer % gateways.length], `${prefix}${buyer}`);
-    refusals = status === 200 ? 0 : refusals + 1;
-  }
+/**
+ * Orders as new buyers, each through the next gateway, until `isSold` says that the shop has had enough orders and every
+ * gateway says that no unit is left. A unit whose commit was slow is held for a moment, so a refusal alone proves nothing.
+ */
+export async function sellOut(gateways, isSold) {
+  let [buyer, refusals] = [0, 0];
+  await until(async () => {
+    for (refusals = 0; refusals < gateways.length; buyer++) {
+      const { status } = await buyPatiently(gateways[buyer % gateways.length], `late${buyer}`);
+      refusals = status === 200 ? 0 : refusals + 1;
+    }
+    return isSold();
+  }, 40_000);
 }
 
 /** The states of a sale's claims in the database, and the units of each. */

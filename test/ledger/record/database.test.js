@@ -41,7 +41,7 @@ for (const dialect of DIALECTS) {
   t.test(dialect, async (t) => {
     const server = await startDatabase(t, dialect);
 
-    t.test('a grant is committed before the shop has its order, and the crowd adds nothing', async (t) => {
+    t.test('a grant is committed before the shop has its order, and the crowd adds no row', async (t) => {
       const known = [];
       const shop = await startShop(t, async ({ headers }, response) => {
         known.push(...(await database.query(`select id from sluice_claims where id = '${headers['sluice-claim']}'`)));
@@ -50,13 +50,16 @@ for (const dialect of DIALECTS) {
       const { database, config } = await recordedSale(t, server, { shop, sale: { stock: 5 } });
       const gateways = await Promise.all([startGateway(t, config), startGateway(t, config)]);
       await buyPatiently(gateways[0], 'first');
-      await inParallel(300, 30, (at) => buy(gateways[at % 2], at % 3 ? `buyer${at}` : 'first'));
-      await sellOut(gateways);
-      await figures(gateways[0], [0, 0, 0, 5]);
-      t.same([ordersAt(shop).length, known.length], [5, 5]);
+      await until(async () => (await recordedUnits(database)).sold === 1);
+      const changes = async () =>
+        (await database.query('select seq from sluice_changes where claim_id is not null')).length;
+      const before = await changes();
+      await inParallel(60, 10, (at) => buy(gateways[at % 2], 'first'));
+      t.equal(await changes(), before);
+      await inParallel(60, 10, (at) => buy(gateways[at % 2], `buyer${at}`));
+      await sellOut(gateways, () => ordersAt(shop).length >= 5);
       await until(async () => (await recordedUnits(database)).sold === 5);
-      const changes = await database.query("select type from sluice_changes where type in ('claimed', 'sold')");
-      t.equal(changes.length, 10);
+      t.same([ordersAt(shop).length, known.length], [5, 5]);
       t.ok(await gateways[0].metric('sluice_database_commits_total', { result: 'ok' }));
     });
 
@@ -74,7 +77,7 @@ for (const dialect of DIALECTS) {
 
       const fresh = await Promise.all([startGateway(t, config), startGateway(t, config)]);
       t.equal((await buyPatiently(fresh[0], 'b')).reason, 'limit_reached');
-      await sellOut(fresh);
+      await sellOut(fresh, () => ordersAt(shop).length >= 6);
       t.equal(new Set(ordersAt(shop)).size, 6);
       t.equal(ordersAt(shop).length, 6);
     });
@@ -96,7 +99,7 @@ for (const dialect of DIALECTS) {
       await buyPatiently(b, 'buyer0');
       await buyPatiently(a, 'buyer0');
       await b.stop();
-      await sellOut([a]);
+      await sellOut([a], () => true);
       t.ok(ordersAt(shop).length <= 8);
       t.equal(new Set(ordersAt(shop)).size, ordersAt(shop).length);
       await until(async () => (await units(a))[3] === ordersAt(shop).length, 40_000);

@@ -38,7 +38,7 @@ t.test('a sale of the last release moves while it sells, and then survives a flu
   t.match(await dbImport(fresh.file, '--journal', stateDirOf(old)), { code: 0, stdout: /No recovery needs a journal/ });
   await redis.call('FLUSHALL');
   t.equal((await buyPatiently(fresh, 'old7')).reason, 'limit_reached');
-  await sellOut([fresh]);
+  await sellOut([fresh], () => shop.seen.length >= 130);
   t.equal(shop.seen.length, 130);
 });
 
@@ -50,7 +50,7 @@ t.test('while a gateway keeps a journal, a recovery has both records', async (t)
   await until(async () => (await recordedUnits(database)).sold === 4);
   await buyPatiently(old, 'last');
   await redis.call('FLUSHALL');
-  await sellOut([fresh, old]);
+  await sellOut([fresh, old], () => shop.seen.length >= 8);
   t.equal(shop.seen.length, 8);
   await until(async () => (await recordedUnits(database)).sold === 8);
 });
