@@ -227,7 +227,7 @@ t.test('a rollback of the index alone is noticed by gateways that never saw the 
 });
 
 t.test("a campaign's limit holds although Redis has forgotten the buyer's other sale", async (t) => {
-  const { redis, config, count } = await setUp(t, { campaigns: { spring: { per_user: 1 } } });
+  const { shop, redis, config, count } = await setUp(t, { campaigns: { spring: { per_user: 1 } }, withCart: true });
   const gateway = await startGateway(t, config);
   await addSales(gateway, { phone: { campaign: 'spring' }, watch: { campaign: 'spring', hold: '1s' } });
   // No mark gives this loss away, as on a second master that has yet to be found out.
@@ -238,15 +238,17 @@ t.test("a campaign's limit holds although Redis has forgotten the buyer's other 
   t.equal(await order(gateway, 'ann', 'watch', { id: 'late' }), 200);
   await reaches(gateway, 'watch', 'late', 'expired');
   t.equal(await order(gateway, 'ann', 'phone'), 200);
-  const changes = await count('changes');
+  const changes = await count("changes where sale = 'watch'");
   t.equal(await order(gateway, 'ann', 'watch'), 'limit_reached');
-  t.equal(await count('changes'), changes, 'a buyer whom Redis refuses leaves no trace');
+  t.equal(await count("changes where sale = 'watch'"), changes, 'a buyer whom Redis refuses leaves no trace');
 
   await forgetLinksToPhone();
   t.equal(await payAs(gateway, 'ann'), 'limit_reached');
   await answered(() => webhook(gateway, 'late', 'paid'));
   await reaches(gateway, 'watch', 'late', 'refund_due');
   t.equal(await order(gateway, 'ann', 'watch'), 'limit_reached');
+  shop.cart = [{ sku: 'watch', quantity: 1 }];
+  t.equal((await answered(() => gateway.send('/checkout', { user: 'ann', json: {} }))).result, 'limit_reached');
   await until(async () => (await units(gateway, 'watch'))[0] === 10);
 });
 
