@@ -64,11 +64,7 @@ class DatabaseImport {
     await this.#forEach(MAX_AT_ONCE.checks, (name) => this.#recoverIfFrozen(name));
     await this.#forEach(MAX_AT_ONCE.copies, async (name, sale) => this.#rosters.set(name, await sale.copy()));
     await this.#findRunning();
-    let settlements = 0;
-    for (const [gateway, stateDir] of this.#stateDirs) {
-      if (!this.#running.has(gateway))
-        settlements += await importPending(stateDir, (this.#store as ImportContext).database, createLog('warn', 2));
-    }
+    const settlements = await this.#movePending();
     await this.#forEach(MAX_AT_ONCE.copies, (name, sale) =>
       sale.retire(Object.keys(this.#rosters.get(name) ?? {}).filter((gateway) => this.#mayRetire(gateway))),
     );
@@ -110,7 +106,17 @@ class DatabaseImport {
     });
   }
 
+  async #movePending(): Promise<number> {
+    const { database } = this.#store as ImportContext;
+    let count = 0;
+    for (const [gateway, stateDir] of this.#stateDirs)
+      if (this.#mayRetire(gateway)) count += await importPending(stateDir, database, createLog('warn', 2));
+    return count;
+  }
+
+  /** Some settlements name no sale, so a gateway's stay in its state directory until every sale is imported. */
   #mayRetire(gateway: string): boolean {
+    if (this.#failures.size > 0) return false;
     return !this.#running.has(gateway) && (this.#stateDirs.has(gateway) || this.#options.complete === true);
   }
 
@@ -131,7 +137,7 @@ class DatabaseImport {
       lines.push('These gateways are running with journals, which a recovery still needs:', ...list(running));
       lines.push('Restart them with the database, and then run this command again.');
     }
-    if (missing.length > 0) {
+    if (missing.length > 0 && this.#failures.size === 0) {
       lines.push('These gateways took part, and their journals are not at hand:', ...list(missing));
       lines.push("Add --journal DIR with each one's state_dir, or --complete to do without them.");
     }

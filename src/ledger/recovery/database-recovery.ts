@@ -2,7 +2,14 @@ import { randomInt, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { SaleConfig } from '../../config/config.js';
 import { unitsIn } from '../model/audit.js';
-import { type Claim, compareMarks, DATABASE_GATEWAY, type EventMark, type SaleStatus, termsOf } from '../model/records.js';
+import {
+  type Claim,
+  compareMarks,
+  DATABASE_GATEWAY,
+  type EventMark,
+  type SaleStatus,
+  termsOf,
+} from '../model/records.js';
 import type { DatabaseRecord } from '../record/database/record.js';
 import { SaleRewrite } from '../record/database/rewrite.js';
 import type { Database, SaleContents, SaleRow } from '../record/database/tables.js';

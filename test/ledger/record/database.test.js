@@ -1,10 +1,13 @@
 import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
 import t from 'tap';
+import { saleCommands } from '../../support/commands.js';
 import { DIALECTS, startDatabase } from '../../support/database.js';
 import { spawnGateway, startGateway } from '../../support/gateway.js';
 import { buyPatiently, recordedSale, recordedUnits, sellOut } from '../../support/recorded.js';
 import { startRedis } from '../../support/redis.js';
 import { buy, pay, units } from '../../support/sale.js';
+import { scratchFolder } from '../../support/scratch.js';
 import { hook, settleConfig, startOrderShop, stateOf } from '../../support/settle.js';
 import { listen, startShop } from '../../support/shop.js';
 import { inParallel, until } from '../../support/wait.js';
@@ -141,6 +144,36 @@ for (const dialect of DIALECTS) {
       t.same(ordersAt(shop), ['first', 'unlucky']);
       const claimed = await database.query("select claim_id from sluice_changes where type = 'claimed'");
       t.equal(new Set(claimed.map(({ claim_id }) => claim_id)).size, claimed.length);
+    });
+
+    t.test('an archived sale keeps its rows, and stays archived through a flush', async (t) => {
+      const { redis, database, config } = await recordedSale(t, server, {
+        shop: await startShop(t),
+        sale: { stock: 1 },
+      });
+      const gateway = await startGateway(t, config);
+      await buyPatiently(gateway, 'only');
+      await figures(gateway, [0, 0, 0, 1]);
+      const out = join(scratchFolder(t), 'phone.json');
+      t.match(await saleCommands(gateway.file).run('archive', 'phone', '--out', out), { code: 0 });
+      t.same(await database.query('select archived from sluice_sales'), [{ archived: 'purged' }]);
+      await redis.call('FLUSHALL');
+      await until(() => gateway.logged(/recovered automatically/).length, 40_000);
+      t.equal((await buyPatiently(gateway, 'late')).reason, 'ended');
+      t.same(await recordedUnits(database), { sold: 1 });
+    });
+
+    t.test('commits that the database has lost are copied from Redis again', async (t) => {
+      const { database, config } = await recordedSale(t, server, { shop: await startShop(t), sale: { stock: 3 } });
+      const gateway = await startGateway(t, config);
+      await buyPatiently(gateway, 'first');
+      await until(async () => (await recordedUnits(database)).sold === 1);
+      const [{ seq, nonce }] = await database.query('select seq, nonce from sluice_changes where seq = 1');
+      for (const table of ['claims', 'changes where seq > 1']) await database.query(`delete from sluice_${table}`);
+      await database.query(`update sluice_sales set seq = ${seq}, nonce = '${nonce}'`);
+      await buyPatiently(gateway, 'second');
+      await until(async () => (await recordedUnits(database)).sold === 2);
+      t.equal(gateway.logged(/has lost commits/).length, 1);
     });
 
     for (const [fault, begin, end] of [

@@ -58,15 +58,14 @@ export class RecordedSteps {
       return reply;
     }
     try {
-      if (record.isDown(sale)) throw new Error('it is unavailable');
+      if (record.isDown(sale)) throw new Error('the database is unavailable');
       const confirmed = await this.#confirm(sale, reply, () => send(command));
       if (confirmed) return confirmed;
     } catch (error) {
       if (grants(command)) throw error;
-      if (isPoll && this.#sells) return reply;
+      if (isPoll) return reply;
       if (!BY_OPERATORS.has(op) && this.#sells) return { code: 'try_again', status: reply.status, claims: [] };
-      const risk = op === 'status' ? '' : '; Redis has taken the step, but could lose it';
-      throw new OperatorError(`cannot commit ${sale} to the database: ${messageOf(error)}${risk}`);
+      throw new OperatorError(`Redis has the change of ${sale}, but could lose it: ${messageOf(error)}`);
     }
     // Redis may have been recovered with the step in it, if journals were merged.
     if (grants(command)) throw new Error('Redis has lost events that the database has');
