@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { Log } from '../../sdk/index.js';
 import type { PendingKind, PendingTables } from './database/shared-tables.js';
 import { FileOutbox, type Outbox } from './outbox.js';
-import { callbacksFolder, owedFolder } from './pending.js';
+import { callbacksFolder, owedFolder, refundsFolder } from './pending.js';
 import { PendingRows } from './pending-rows.js';
 import { journalFolder } from './state-dir.js';
 import { Takeover, type Taker } from './takeover.js';
@@ -18,7 +18,7 @@ const reportsFolder = (stateDir: string) => join(stateDir, 'index', 'reports');
 const FOLDERS: Record<PendingKind, (stateDir: string, sale: string) => string> = {
   owed: (stateDir, sale) => owedFolder(journalFolder(stateDir, sale)),
   callback: callbacksFolder,
-  refund: (stateDir) => join(stateDir, 'refunds'),
+  refund: refundsFolder,
   report: reportsFolder,
   unmatched: reportsFolder,
 };

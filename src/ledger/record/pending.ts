@@ -18,6 +18,7 @@ export interface Intent extends SettlementReport {
 }
 
 export const owedFolder = (journal: string): string => join(journal, 'owed');
+export const refundsFolder = (stateDir: string): string => join(stateDir, 'refunds');
 export const callbacksFolder = (stateDir: string): string => join(stateDir, 'callbacks');
 
 /** A file that cannot be read was torn by a crash before anything was promised. The gateway logs it when it starts. */

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { existsSync, readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { unlessAborted, within } from '../../lib/deadline.js';
@@ -9,6 +8,7 @@ import { messageOf } from '../../lib/errors.js';
 import { DATABASE_GATEWAY, type EventMark, type HandOverRecord, markOf, type SaleStatus } from '../model/records.js';
 import { CALL_TIMEOUT_MS, POLL_INTERVAL_MS } from '../model/timing.js';
 import { Journal, journalFiles } from '../record/journal.js';
+import { refundsFolder } from '../record/pending.js';
 import { journalFolder, journalledSales } from '../record/state-dir.js';
 import type { RecoveryContext } from './context.js';
 import { Evidence } from './evidence.js';
@@ -67,7 +67,7 @@ export class Departure {
   }
 
   #checkRefunds(): string | undefined {
-    const folder = join(this.#context.stateDir, 'refunds');
+    const folder = refundsFolder(this.#context.stateDir);
     return existsSync(folder) && readdirSync(folder).length > 0
       ? 'it has refunds whose sale is not known yet'
       : undefined;

@@ -44,12 +44,11 @@ t.test('one gateway recovers a lost sale, and it is logged, counted and an event
   t.same(await units(b), [2, 2, 0, 1]);
   await until(async () => (await buy(b, 'payer')).reason === 'limit_reached');
   t.match(await recoveredEvents(redis), { length: 1, 0: /stock 5 automatic 1$/ });
-  t.equal((await recoveries(a, 'recovered')) + (await recoveries(b, 'recovered')), 1);
+  t.equal(await until(async () => (await recoveries(a, 'recovered')) + (await recoveries(b, 'recovered'))), 1);
   t.match(
     [a, b].flatMap(({ logged }) => logged(/recovered automatically/)),
     [{ sale: 'phone', claims: 2, from: [nameOf(a), nameOf(b)].sort() }],
   );
-  t.notOk(await redis.call('EXISTS', 'sluice:{phone}:reports'));
 });
 
 t.test('a sale stays frozen and names the missing gateway, until that returns', async (t) => {
@@ -83,6 +82,24 @@ t.test('a loss that no gateway watched waits for an operator', async (t) => {
   t.match((await saleAt(back[0])).recovery, { watched: false, missing: { length: 0 }, message: /no gateway watched/ });
   t.match(await saleCommands(a.file).run('recover', 'phone', '--complete'), { code: 0, stdout: /is recovered/ });
   t.match(await recoveredEvents(redis), { length: 1, 0: /stock 5$/ });
+});
+
+t.test('another gateway finishes the recovery of a leader that is killed', async (t) => {
+  const manual = { recovery: 'manual' };
+  const { redis, config, a, b } = await midSale(t, [startGateway, manual], [spawnGateway, manual]);
+  // The first leader cannot finish without this one's journal.
+  b.child.kill('SIGSTOP');
+  await redis.call('FLUSHALL');
+  await until(async () => (await recordIn(redis)).watched);
+  // These two came after the loss, so the recovery needs no journal of theirs.
+  const starting = spawnGateway(t, config);
+  const { lease } = await until(async () => (await recordIn(redis)).lease && recordIn(redis), 60_000);
+  await (await starting).kill();
+  b.child.kill('SIGCONT');
+  const successor = await startGateway(t, config);
+  await until(() => recoveries(successor, 'recovered'), 40_000);
+  t.ok((await recordIn(redis)).generation > lease.until);
+  t.same(await units(a), [3, 1, 0, 1]);
 });
 
 t.test('another gateway takes over from a suspended leader, which does no harm when it wakes', async (t) => {

@@ -3,7 +3,9 @@ import { dirname, join } from 'node:path';
 import t from 'tap';
 import { importSales } from '../../support/catalogue.js';
 import { saleCommands } from '../../support/commands.js';
+import { startDatabase } from '../../support/database.js';
 import { sluice, spawnGateway, startGateway } from '../../support/gateway.js';
+import { recordedSale } from '../../support/recorded.js';
 import { startRedis } from '../../support/redis.js';
 import { releasedCli } from '../../support/released.js';
 import { buy, saleConfig, units } from '../../support/sale.js';
@@ -31,7 +33,7 @@ function journalOf(gateway, inner = '') {
 }
 
 async function fleetConfig(t, more) {
-  const redis = await startRedis(t);
+  const redis = await startRedis(t, { config: ['enable-debug-command local'] });
   return { redis, config: saleConfig({ shop, redis: redis.url, on_success: 'hold', sale: { stock: 9 }, ...more }) };
 }
 
@@ -77,8 +79,7 @@ t.test('a gateway that stops hands its journal on, and no recovery waits for it'
   t.same(await rosterIn(redis), [nameOf(a)]);
   rmSync(stateDirOf(b), { recursive: true });
 
-  await redis.kill();
-  await redis.start();
+  await redis.call('DEBUG', 'RELOAD', 'NOSAVE');
   await recovers(a);
   t.same(await units(a), [4, 5, 0, 0]);
   t.same(await rosterIn(redis), [nameOf(a)], 'although the snapshot had it');
@@ -153,6 +154,20 @@ t.test('without an heir, a gateway stays on the roster and says that its state_d
   t.match(b.logged(KEEP), [{ level: 'warn', sales: ['phone'], cause: 'no running gateway takes journals' }]);
   t.same(await rosterIn(redis), [nameOf(a), nameOf(b)].sort());
   t.notMatch(await redis.call('KEYS', '*').then(String), 'hand-over');
+});
+
+t.test('a gateway whose sale is in a database leaves without an heir', async (t) => {
+  const { redis, config } = await recordedSale(t, await startDatabase(t, 'postgres'), { shop, sale: { stock: 9 } });
+  const recorded = await startGateway(t, config);
+  await sells(recorded, 'x');
+  const journalled = await startGateway(t, { ...config, database: undefined });
+  await sells(journalled, 'y');
+  await journalled.stop();
+  t.same(journalled.logged(KEEP), []);
+  t.same(await rosterIn(redis), ['database']);
+  await redis.call('FLUSHALL');
+  await recovers(recorded);
+  t.same(await units(recorded), [7, 0, 0, 2]);
 });
 
 t.test('the last release is never misled by a hand-over', async (t) => {
