@@ -17,7 +17,7 @@ export interface ServerFacts {
 }
 
 /** One connection. Its calls have no time limit, and reject with a `DatabaseError`. Any failure closes it. */
-export interface Connection {
+export interface SqlConnection {
   readonly isClosed: boolean;
   /** The caller must not use it after it has been idle for longer. */
   readonly maxIdleMs: number;
@@ -35,4 +35,4 @@ export interface Connection {
   close(): void;
 }
 
-export type Connect = () => Connection;
+export type Connect = () => SqlConnection;

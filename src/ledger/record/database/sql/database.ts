@@ -5,7 +5,7 @@ import { unlessAborted } from '../../../../lib/deadline.js';
 import { messageOf, OperatorError } from '../../../../lib/errors.js';
 import type { Log } from '../../../../sdk/index.js';
 import type { Database } from '../tables.js';
-import { CALL_TIMEOUT_MS, type Connect, type Connection } from './connection.js';
+import { CALL_TIMEOUT_MS, type Connect, type SqlConnection } from './connection.js';
 import { DatabaseError } from './errors.js';
 import { ConnectionPool, type TransactionOptions, type Transactions, timeLimit } from './pool.js';
 import { SqlSaleTables } from './sale-tables.js';
@@ -30,7 +30,7 @@ class SqlDatabase implements Database, Transactions {
   readonly #log: DatabaseLog | undefined;
   readonly #pool: ConnectionPool;
   readonly #setup = new Coalescer(() => this.#setUp());
-  #setupConnection: Connection | undefined;
+  #setupConnection: SqlConnection | undefined;
   #state: 'new' | 'ready' | 'closed' = 'new';
 
   constructor(config: DatabaseConfig, connect: Connect, log: DatabaseLog | undefined) {

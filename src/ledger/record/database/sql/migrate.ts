@@ -1,5 +1,5 @@
 import type { DatabaseConfig } from '../../../../config/config.js';
-import type { Connection } from './connection.js';
+import type { SqlConnection } from './connection.js';
 import { DatabaseError } from './errors.js';
 import { MIGRATIONS, type Migration } from './migrations.js';
 import { createTable, type TableDefinition } from './schema.js';
@@ -17,7 +17,7 @@ export interface SchemaState {
 }
 
 /** It only reads. It rejects if the tables are too new for this code. */
-export async function readSchemaState(connection: Connection, { prefix }: DatabaseConfig): Promise<SchemaState> {
+export async function readSchemaState(connection: SqlConnection, { prefix }: DatabaseConfig): Promise<SchemaState> {
   const table = prefix + APPLIED.name;
   if (!(await connection.hasTable(table))) return { version: 0, pending: [...MIGRATIONS] };
   const { rows } = await connection.query<{ version: unknown; needed: unknown }>(
@@ -35,7 +35,7 @@ export async function readSchemaState(connection: Connection, { prefix }: Databa
  * Applies the pending migrations, and returns the state that it found. Of several callers at once, one applies them
  * while the others wait. The caller has begun a transaction, and afterwards commits and closes the connection.
  */
-export async function migrate(connection: Connection, config: DatabaseConfig): Promise<SchemaState> {
+export async function migrate(connection: SqlConnection, config: DatabaseConfig): Promise<SchemaState> {
   const table = config.prefix + APPLIED.name;
   await connection.lock(table);
   const state = await readSchemaState(connection, config);

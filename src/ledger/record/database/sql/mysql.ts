@@ -3,7 +3,7 @@ import { connect, type Socket } from 'node:net';
 import type { QueryResult } from 'kysely';
 import mysql from 'mysql2';
 import type { DatabaseConfig } from '../../../../config/config.js';
-import { CALL_TIMEOUT_MS, type Connection, type ServerFacts, SILENCE_TIMEOUT_MS } from './connection.js';
+import { CALL_TIMEOUT_MS, type ServerFacts, SILENCE_TIMEOUT_MS, type SqlConnection } from './connection.js';
 import { DatabaseError, fromDriver, readOnlyError } from './errors.js';
 
 const OLDEST_VERSIONS = { MySQL: '8.0', MariaDB: '10.6' };
@@ -28,7 +28,7 @@ const SETTINGS = `set names utf8mb4, session
 /** Servers give a switch as a number or as a word. */
 const isOff = (value: unknown) => value === 0 || value === 'OFF';
 
-export class MysqlConnection implements Connection {
+export class MysqlConnection implements SqlConnection {
   /** MySQL has one timeout for silence, within a transaction or not. So an idle connection is given up before that. */
   readonly maxIdleMs = SILENCE_TIMEOUT_MS - 1000;
   readonly #config: DatabaseConfig;

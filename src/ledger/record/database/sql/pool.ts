@@ -1,7 +1,7 @@
 import type { DatabaseConfig } from '../../../../config/config.js';
 import { unlessAborted } from '../../../../lib/deadline.js';
 import { WaitQueue } from '../../../../lib/wait-queue.js';
-import { CALL_TIMEOUT_MS, type Connect, type Connection } from './connection.js';
+import { CALL_TIMEOUT_MS, type Connect, type SqlConnection } from './connection.js';
 import { DatabaseError } from './errors.js';
 import { Session } from './session.js';
 
@@ -51,7 +51,7 @@ interface Waiter {
 }
 
 interface IdleConnection {
-  connection: Connection;
+  connection: SqlConnection;
   since: number;
   timer: NodeJS.Timeout;
 }
@@ -63,7 +63,7 @@ export class ConnectionPool implements Transactions {
   readonly #config: DatabaseConfig;
   readonly #connect: Connect;
   readonly #idle: IdleConnection[] = [];
-  readonly #busy = new Set<Connection>();
+  readonly #busy = new Set<SqlConnection>();
   readonly #waiting: WaitQueue<Waiter>;
   /** Calls that have had their turn, and have not ended. */
   #running = 0;
@@ -121,7 +121,7 @@ export class ConnectionPool implements Transactions {
     }
   }
 
-  async #acquire(signal: AbortSignal): Promise<Connection> {
+  async #acquire(signal: AbortSignal): Promise<SqlConnection> {
     if (this.#isClosed) throw closedError();
     signal.throwIfAborted();
     for (let idle = this.#idle.pop(); idle; idle = this.#idle.pop()) {
@@ -143,7 +143,7 @@ export class ConnectionPool implements Transactions {
     }
   }
 
-  async #open(connection: Connection): Promise<void> {
+  async #open(connection: SqlConnection): Promise<void> {
     await connection.open();
     if (!this.#hasTimedOut) return;
     // That call may have waited for the lock of a stalled gateway.
@@ -151,7 +151,7 @@ export class ConnectionPool implements Transactions {
     await connection.endStalledTransactions?.();
   }
 
-  async #use<Result>(connection: Connection, signal: AbortSignal, call: Promise<Result>): Promise<Result> {
+  async #use<Result>(connection: SqlConnection, signal: AbortSignal, call: Promise<Result>): Promise<Result> {
     this.#busy.add(connection);
     try {
       return await unlessAborted(call, signal);
@@ -165,7 +165,7 @@ export class ConnectionPool implements Transactions {
     }
   }
 
-  #keep(connection: Connection): void {
+  #keep(connection: SqlConnection): void {
     const timer = setTimeout(() => connection.close(), connection.maxIdleMs).unref();
     this.#idle.push({ connection, since: performance.now(), timer });
   }
@@ -178,7 +178,11 @@ export class ConnectionPool implements Transactions {
   }
 }
 
-async function transact<Result>(connection: Connection, timeout: number, work: () => Promise<Result>): Promise<Result> {
+async function transact<Result>(
+  connection: SqlConnection,
+  timeout: number,
+  work: () => Promise<Result>,
+): Promise<Result> {
   await connection.begin(timeout);
   try {
     const result = await work();

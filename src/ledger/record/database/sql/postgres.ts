@@ -3,7 +3,7 @@ import { checkServerIdentity } from 'node:tls';
 import type { QueryResult } from 'kysely';
 import pg from 'pg';
 import type { DatabaseConfig } from '../../../../config/config.js';
-import { CALL_TIMEOUT_MS, type Connection, type ServerFacts, SILENCE_TIMEOUT_MS } from './connection.js';
+import { CALL_TIMEOUT_MS, type ServerFacts, SILENCE_TIMEOUT_MS, type SqlConnection } from './connection.js';
 import { fromDriver, readOnlyError } from './errors.js';
 
 const APPLICATION = 'sluice';
@@ -42,7 +42,7 @@ function tlsOptions({ tls, host }: DatabaseConfig): pg.ClientConfig['ssl'] {
   };
 }
 
-export class PostgresConnection implements Connection {
+export class PostgresConnection implements SqlConnection {
   readonly maxIdleMs = 30_000;
   readonly #socket = new Socket();
   readonly #client: pg.Client;

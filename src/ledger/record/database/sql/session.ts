@@ -12,7 +12,7 @@ import {
   TableNode,
 } from 'kysely';
 import type { DatabaseConfig } from '../../../../config/config.js';
-import type { Connection } from './connection.js';
+import type { SqlConnection } from './connection.js';
 
 /** Far below PostgreSQL's 65,535 parameters, where each item is one. */
 const MAX_CHUNK_ROWS = 1000;
@@ -51,7 +51,7 @@ function wellFormedJson(rows: AnyRow[]): string {
 }
 
 /** Kysely on one connection. The pool opens and closes that, and begins and ends its transactions. */
-function kyselyOn<Tables>(connection: Connection, { dialect, prefix }: DatabaseConfig): Kysely<Tables> {
+function kyselyOn<Tables>(connection: SqlConnection, { dialect, prefix }: DatabaseConfig): Kysely<Tables> {
   const { Adapter, Compiler, Introspector } = DIALECTS[dialect];
   class PrefixingCompiler extends (Compiler as typeof PostgresQueryCompiler) {
     protected override visitTable(node: TableNode): void {
@@ -82,7 +82,7 @@ export class Session<Tables> {
   /** Starts the time limit again. Call it before each further page or chunk. */
   readonly renewTimeLimit: () => void;
 
-  constructor(connection: Connection, config: DatabaseConfig, renewTimeLimit: () => void) {
+  constructor(connection: SqlConnection, config: DatabaseConfig, renewTimeLimit: () => void) {
     this.db = kyselyOn(connection, config);
     this.dialect = config.dialect;
     this.renewTimeLimit = renewTimeLimit;

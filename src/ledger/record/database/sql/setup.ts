@@ -1,6 +1,6 @@
 import type { DatabaseConfig } from '../../../../config/config.js';
 import { unlessAborted } from '../../../../lib/deadline.js';
-import type { Connect, Connection, ServerFacts } from './connection.js';
+import type { Connect, ServerFacts, SqlConnection } from './connection.js';
 import { DatabaseError } from './errors.js';
 import { migrate, readSchemaState, type SchemaState } from './migrate.js';
 import { TABLES } from './migrations.js';
@@ -33,7 +33,7 @@ function limited<T>(milliseconds: number, work: Promise<T>): Promise<T> {
   return unlessAborted(work, signal).finally(clear);
 }
 
-async function greet(connection: Connection, config: DatabaseConfig): Promise<SetupReport> {
+async function greet(connection: SqlConnection, config: DatabaseConfig): Promise<SetupReport> {
   await connection.open();
   const server = await connection.describeServer();
   if (server.unfit) throw new DatabaseError(server.unfit, true);
@@ -42,7 +42,7 @@ async function greet(connection: Connection, config: DatabaseConfig): Promise<Se
 }
 
 /** Statements that need each grant, and match no row. */
-async function tryGrants(connection: Connection, { prefix }: DatabaseConfig): Promise<void> {
+async function tryGrants(connection: SqlConnection, { prefix }: DatabaseConfig): Promise<void> {
   for (const { name, primaryKey } of TABLES) {
     const [table, column] = [prefix + name, primaryKey[0]];
     await connection.query(`insert into ${table} select * from ${table} where false`);
@@ -52,7 +52,7 @@ async function tryGrants(connection: Connection, { prefix }: DatabaseConfig): Pr
 }
 
 /** Rejects unless the server is fit, and the user may write. It changes nothing, and closes the connection. */
-export async function inspect(connection: Connection, config: DatabaseConfig): Promise<SetupReport> {
+export async function inspect(connection: SqlConnection, config: DatabaseConfig): Promise<SetupReport> {
   try {
     const report = await limited(GREETING_TIMEOUT_MS, greet(connection, config));
     if (report.schema.pending.length === 0) await limited(GREETING_TIMEOUT_MS, tryGrants(connection, config));
@@ -64,7 +64,7 @@ export async function inspect(connection: Connection, config: DatabaseConfig): P
 }
 
 /** As `inspect`, but it applies the pending migrations. */
-export async function setUp(connection: Connection, config: DatabaseConfig): Promise<SetupReport> {
+export async function setUp(connection: SqlConnection, config: DatabaseConfig): Promise<SetupReport> {
   try {
     const found = await limited(GREETING_TIMEOUT_MS, greet(connection, config));
     const isCurrent = found.schema.pending.length === 0;
