@@ -16,7 +16,7 @@ import { counted, someOf } from '../words.js';
 /** Checks mostly wait, and copies mostly use the database's few connections. */
 const MAX_AT_ONCE = { checks: 400, copies: 4 };
 
-interface ImportOptions {
+interface DbImportFlags {
   journal?: string[];
   complete?: true;
 }
@@ -34,7 +34,7 @@ function gatewayIn(stateDir: string): string | undefined {
 class DatabaseImport {
   readonly #context: SaleContext;
   readonly #store: RedisStore;
-  readonly #options: ImportOptions;
+  readonly #options: DbImportFlags;
   /** The state directories at hand, by their gateways' names. */
   readonly #stateDirs = new Map<string, string>();
   readonly #failures = new Map<string, string>();
@@ -42,7 +42,7 @@ class DatabaseImport {
   readonly #running = new Set<string>();
   #names: string[] = [];
 
-  constructor(context: SaleContext, options: ImportOptions) {
+  constructor(context: SaleContext, options: DbImportFlags) {
     this.#context = context;
     this.#store = context.store as RedisStore;
     this.#options = options;
@@ -151,7 +151,7 @@ class DatabaseImport {
 export const importJournals = saleCommand(
   'import',
   'move the sales from journals to the database, while they go on selling',
-  (context, options: ImportOptions) => {
+  (context, options: DbImportFlags) => {
     if (!context.store.database) throw new OperatorError('this needs "database" in the file, or --database URL');
     return new DatabaseImport(context, options).run();
   },

@@ -5,7 +5,7 @@ import type { CatalogueReplica } from '../replica.js';
 import { peekLedgers } from './ledgers.js';
 import { type ImportBasis, type ImportPlan, type ImportProblem, type ImportReport, planImport } from './plan.js';
 import { byLine } from './problems.js';
-import type { SaleRow } from './read-sales.js';
+import type { ImportedRow } from './read-sales.js';
 
 export interface ImportOptions {
   campaigns: ImportBasis['campaigns'];
@@ -21,7 +21,7 @@ export interface ImportOptions {
 export async function importSales(
   replica: CatalogueReplica,
   store: Pick<Store, 'peek'>,
-  written: readonly SaleRow[],
+  written: readonly ImportedRow[],
   { campaigns, dryRun = false, inFile = [] }: ImportOptions,
 ): Promise<ImportReport> {
   const rows = written.map((row) => withCampaignOf(row, campaigns));
@@ -43,7 +43,7 @@ export async function importSales(
 }
 
 /** A spreadsheet may have made "Spring" of "spring". */
-function withCampaignOf(row: SaleRow, campaigns: ImportOptions['campaigns'] = []): SaleRow {
+function withCampaignOf(row: ImportedRow, campaigns: ImportOptions['campaigns'] = []): ImportedRow {
   const written = row.sale.campaign?.toLowerCase();
   const [campaign, other] = campaigns.filter((name) => name.toLowerCase() === written);
   return campaign === undefined || other !== undefined ? row : { ...row, sale: { ...row.sale, campaign } };
@@ -58,7 +58,7 @@ function withFileSales(entries: ImportBasis['entries'], inFile: readonly SaleCon
 }
 
 /** A spreadsheet makes 731 of 00731, and the sale would then stop guarding its product. */
-function lostZeros({ line, sale }: SaleRow, known: CatalogueEntry | undefined): ImportProblem[] {
+function lostZeros({ line, sale }: ImportedRow, known: CatalogueEntry | undefined): ImportProblem[] {
   const padded = known?.removed ? [] : (known?.definition.sku.filter(({ id }) => /^0+[1-9]\d*$/.test(id)) ?? []);
   if (padded.length === 0) return [];
   const ids = new Set(sale.sku.map(({ id }) => id));

@@ -1,7 +1,7 @@
 import { productsOf } from '../../../config/sales.js';
 import type { CatalogueEntry } from '../entry.js';
 import { quoted } from './problems.js';
-import type { SaleRow } from './read-sales.js';
+import type { ImportedRow } from './read-sales.js';
 
 const MAX_NOTES_OF_A_KIND = 5;
 
@@ -20,7 +20,7 @@ type NoteKind = keyof typeof KINDS;
 export class ImportNotes {
   readonly #kinds = new Map<NoteKind, { shown: string[]; more: number }>();
 
-  onStockKept({ line, sale: { name, stock } }: SaleRow, present: number): void {
+  onStockKept({ line, sale: { name, stock } }: ImportedRow, present: number): void {
     const remedy = `to set it, run: sluice sale restock ${name} ${stock}`;
     this.#add(
       'stockKept',
@@ -30,7 +30,7 @@ export class ImportNotes {
   }
 
   /** For a row that adds or changes a sale. */
-  onEdit({ line, sale }: SaleRow, known: CatalogueEntry | undefined, now: number): void {
+  onEdit({ line, sale }: ImportedRow, known: CatalogueEntry | undefined, now: number): void {
     const { name, sku, per_user, ends_at = Infinity } = sale;
     if (known?.removed) this.#add('returns', line, `${name} was removed, and this row brings it back with its claims`);
     if (!known && ends_at <= now) this.#add('ended', line, `${name} is new, and has already ended; check its ends_at`);

@@ -6,7 +6,7 @@ import { formatKey } from './format.js';
 import { presentStock } from './ledgers.js';
 import { ImportNotes } from './notes.js';
 import { byLine, type RowProblem } from './problems.js';
-import type { SaleRow } from './read-sales.js';
+import type { ImportedRow } from './read-sales.js';
 
 /** What the rows are checked against. */
 export interface ImportBasis {
@@ -38,12 +38,12 @@ export interface ImportPlan extends ImportReport {
 }
 
 /** Checks rows against the catalogue, and works out what they change. For a single sale, pass one row. */
-export function planImport(rows: readonly SaleRow[], basis: ImportBasis): ImportPlan {
+export function planImport(rows: readonly ImportedRow[], basis: ImportBasis): ImportPlan {
   const plan: ImportPlan = { added: [], changed: [], unchanged: 0, problems: [], notes: [], entries: [] };
   const notes = new ImportNotes();
   const names = new Map([...basis.entries.keys()].map((name) => [name.toLowerCase(), name]));
   const lines = new Map<string, number>();
-  const edited: SaleRow[] = [];
+  const edited: ImportedRow[] = [];
 
   for (const row of rows) {
     const { line, sale } = row;
@@ -127,7 +127,7 @@ function refusalOf(
 }
 
 /** What the edited rows would make wrong in the catalogue as a whole. */
-function conflictsOf(edited: readonly SaleRow[], entries: ImportBasis['entries']): ImportProblem[] {
+function conflictsOf(edited: readonly ImportedRow[], entries: ImportBasis['entries']): ImportProblem[] {
   const last = edited.at(-1);
   if (!last) return [];
   const lines = new Map(edited.map(({ line, sale }) => [sale.name, line]));

@@ -14,14 +14,14 @@ export interface SalesInput {
   zone?: string;
 }
 
-export interface SaleRow {
+export interface ImportedRow {
   line: number;
   sale: SaleConfig;
 }
 
 export interface SalesRead {
   /** The rows that have no problem. */
-  rows: SaleRow[];
+  rows: ImportedRow[];
   problems: RowProblem[];
   /** What was ignored, such as a column of remarks. */
   notes: string[];
@@ -30,7 +30,7 @@ export interface SalesRead {
 /** Reads a file of sales, in turns with other work. It rejects only for an unknown zone, with an `AdminProblem`. */
 export async function readSales(input: SalesInput, onProgress?: (rows: number) => void): Promise<SalesRead> {
   const { batches, problems, notes } = await draftsIn(input);
-  const rows: SaleRow[] = [];
+  const rows: ImportedRow[] = [];
   let count = 0;
   for await (const drafts of batches) {
     for (const { line, name, keys, typed, problems: ofCells } of drafts) {

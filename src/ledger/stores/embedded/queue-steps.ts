@@ -1,5 +1,5 @@
 import type { Claim } from '../../model/records.js';
-import { afterAttempt, type Change, givenUp, NO_ATTEMPT } from './time.js';
+import { afterAttempt, type ClaimChange, givenUp, NO_ATTEMPT } from './time.js';
 import type { Steps } from './transaction.js';
 
 export const queueSteps: Steps<'take' | 'untake' | 'unordered'> = {
@@ -45,7 +45,7 @@ export const queueSteps: Steps<'take' | 'untake' | 'unordered'> = {
     if (claim?.attempt !== attempt || (claim.state !== 'queued' && claim.state !== 'in_doubt')) return 'ok';
 
     const reached = claim.reached || result === 'unknown';
-    let change: Change;
+    let change: ClaimChange;
     if (result === 'refused' && !reached) change = ['released', { state: 'released', ...NO_ATTEMPT }];
     else if (result === 'refused' || claim.state === 'in_doubt')
       change = givenUp(claim.failure ?? 'no_verdict', reached);
