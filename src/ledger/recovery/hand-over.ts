@@ -16,7 +16,7 @@ import type { EvidencePart } from './evidence.js';
 export const MAX_HAND_OVER_MS = 10_000;
 const POLL = { initial: 5, max: 100 };
 
-type Stage = HandOverRecord['stage'];
+type HandOverStage = HandOverRecord['stage'];
 
 /** One hand-over in Redis, as either gateway sees it. See lua/hand_over.lua. */
 export class HandOver {
@@ -57,13 +57,13 @@ export class HandOver {
   }
 
   /** Returns false if it is over, or is not at the stage `from`. */
-  async advance(from: Stage | undefined, changes: Partial<HandOverRecord>): Promise<boolean> {
+  async advance(from: HandOverStage | undefined, changes: Partial<HandOverRecord>): Promise<boolean> {
     return (await this.#call({ from, changes })).code === 'ok';
   }
 
   /** Resolves when it is at none of these stages. `check` runs meanwhile, and throws to end the wait. */
   async after(
-    stages: readonly Stage[],
+    stages: readonly HandOverStage[],
     signal: AbortSignal,
     check?: (record: HandOverRecord) => Promise<void>,
   ): Promise<HandOverRecord> {
