@@ -1,27 +1,30 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
+import { startSimulatedRedis } from '../../../simulation/redis/listen.js';
 import { startGateway } from '../../support/gateway.js';
 import { startRedis } from '../../support/redis.js';
 import { buy, claimsIn, pay, saleConfig, settle, units } from '../../support/sale.js';
 import { startShop } from '../../support/shop.js';
 import { inParallel, tally, until } from '../../support/wait.js';
 
-// One contract, through a running gateway, for both ledgers. Redis keeps its own time, so holds here really run out.
+// One contract, through a running gateway, for both ledgers and the simulation's Redis. Redis keeps its own time, so
+// holds here really run out.
 
 const server = await startRedis(t, { config: ['rdbcompression no'] });
+const SERVERS = { embedded: undefined, redis: server, 'simulated Redis': await startSimulatedRedis(t) };
 let prefixes = 0;
-const LEDGERS = { embedded: () => undefined, redis: () => ({ url: server.url, prefix: `test-${++prefixes}:` }) };
+const redisOn = (server) => server && { url: server.url, prefix: `test-${++prefixes}:` };
 
 const SHORT = { on_success: 'hold', sale: { stock: 1, hold: '300ms' } };
 const reaches = (gateway, wanted) => until(async () => `${await units(gateway)}` === `${wanted}`);
 const inSeconds = (seconds) => new Date(Date.now() + seconds * 1000).toISOString();
 
-for (const [ledger, redis] of Object.entries(LEDGERS)) {
+for (const [ledger, server] of Object.entries(SERVERS)) {
   t.test(`the ${ledger} ledger`, async (t) => {
     async function start(t, options = {}, edit = (config) => config) {
       const shop = await startShop(t);
-      return { shop, gateway: await startGateway(t, edit(saleConfig({ shop, redis: redis(), ...options }))) };
+      return { shop, gateway: await startGateway(t, edit(saleConfig({ shop, redis: redisOn(server), ...options }))) };
     }
 
     t.test('a rush gets exactly the stock, and the rest are refused', async (t) => {
@@ -283,7 +286,7 @@ for (const [ledger, redis] of Object.entries(LEDGERS)) {
       const folder = join(dirname(gateway.file), '.sluice/journal/phone');
       const kept = readdirSync(folder).map((name) => readFileSync(join(folder, name), 'utf8'));
       t.match(kept.join(), claim, 'the journal has the claim');
-      for (const key of await server.call('KEYS', '*')) kept.push(key, await server.call('DUMP', key));
+      for (const key of (await server?.call('KEYS', '*')) ?? []) kept.push(key, await server.call('DUMP', key));
       kept.push(
         JSON.stringify([gateway.logs, await claimsIn(gateway, 'sold')]),
         (await gateway.admin('/metrics')).text,
@@ -296,7 +299,7 @@ for (const [ledger, redis] of Object.entries(LEDGERS)) {
 t.test('a claim that arrives as its sale ends goes to the next sale of that SKU', async (t) => {
   const turn = inSeconds(3);
   const sales = { phone: { sku: 42, stock: 5, ends_at: turn }, later: { sku: 42, stock: 5, starts_at: turn } };
-  const gateway = await startGateway(t, saleConfig({ shop: await startShop(t), redis: LEDGERS.redis(), sales }));
+  const gateway = await startGateway(t, saleConfig({ shop: await startShop(t), redis: redisOn(server), sales }));
   await until(() => Date.now() > Date.parse(turn) - 200);
   await server.call('CLIENT', 'PAUSE', 300);
   const answer = await until(async () => {

@@ -7,6 +7,7 @@ import { journalFolder } from '../../../dist/src/ledger/record/state-dir.js';
 import { Recovery } from '../../../dist/src/ledger/recovery/recovery.js';
 import { openEmbedded } from '../../../dist/src/ledger/stores/embedded/open.js';
 import { RedisStore } from '../../../dist/src/ledger/stores/redis/store.js';
+import { startSimulatedRedis } from '../../../simulation/redis/listen.js';
 import { startRedis } from '../../support/redis.js';
 import { scratchFolder } from '../../support/scratch.js';
 import { manualClock } from '../../support/wait.js';
@@ -150,17 +151,18 @@ const ODD_REFUNDS = [
 const server = await startRedis(t);
 const clock = manualClock();
 const folders = { embedded: scratchFolder(t), redis: scratchFolder(t) };
-const config = { url: new URL(server.url), prefix: 'model:', min_replicas: 0 };
-const redis = new RedisStore({
-  config,
-  stateDir: folders.redis,
-  log: quiet,
-  clock,
-  gateway: { name: 'a', address: 'a' },
-});
-await redis.start();
+async function storeOn({ url }, stateDir) {
+  const config = { url: new URL(url), prefix: 'model:', min_replicas: 0 };
+  const store = new RedisStore({ config, stateDir, log: quiet, clock, gateway: { name: 'a', address: 'a' } });
+  await store.start();
+  return store;
+}
+const redis = await storeOn(server, folders.redis);
+/** The simulation's Redis must agree too. It is slower, and so plays only the first sales. */
+const simulated = await storeOn(await startSimulatedRedis(t), scratchFolder(t));
+const SIMULATED_SALES = 40;
 let embedded = await openEmbedded(folders.embedded, clock, quiet);
-t.teardown(() => Promise.all([redis.close(), embedded.close()]));
+t.teardown(() => Promise.all([redis.close(), simulated.close(), embedded.close()]));
 
 const plain = (value) => JSON.parse(JSON.stringify(value));
 const comparable = ({ format, nonce, generation, ...status }) => plain(status);
@@ -239,9 +241,11 @@ async function play(actions) {
 
   let before = { claims: [] };
   async function step(command) {
-    const [ours, theirs] = await Promise.all([embedded.apply(sale, command), redis.apply(sale, command)]);
-    deepEqual(
-      ...[theirs, ours].map(({ code, status, claims, found = [], requests = {}, answer, applied }) => [
+    const stores = [embedded, redis, ...(sales.length <= SIMULATED_SALES ? [simulated] : [])];
+    const results = await Promise.all(stores.map((store) => store.apply(sale, command)));
+    const [ours] = results;
+    const [expected, ...others] = results.map(
+      ({ code, status, claims, found = [], requests = {}, answer, applied }) => [
         code,
         comparable(status),
         byId(claims),
@@ -249,8 +253,9 @@ async function play(actions) {
         { ...requests },
         answer,
         applied,
-      ]),
+      ],
     );
+    for (const theirs of others) deepEqual(theirs, expected);
     covered.add(`${command.how ?? command.op} ${ours.code}`);
     for (const { state, failure } of ours.claims) covered.add(`${state} ${failure}`);
     const after = await embedded.snapshot(sale);
