@@ -60,6 +60,8 @@ export class SaleActivity {
   /** The sales that became idle while the store did not answer. Their journals have yet to be compared with it. */
   readonly #unchecked = new Set<SaleView>();
   readonly #visits = pLimit(MAX_VISITS_AT_ONCE);
+  /** After a loss, thousands of visits may be waiting. A recovery that asks for the journal must not wait behind them. */
+  readonly #inquiryVisits = pLimit(MAX_VISITS_AT_ONCE);
   readonly #lastVisits = new WeakMap<SaleView, { at: number; seq: number | undefined }>();
   #named: ReadonlySet<string> = new Set();
   #store: Store | undefined;
@@ -179,7 +181,8 @@ export class SaleActivity {
       this.#visit(view);
     } else if (record.frozen || known?.frozen) {
       const isSame = record.frozen === known?.frozen && record.inquiry === known?.inquiry;
-      if (!isSame || record.blocked?.at !== known?.blocked?.at) this.#visit(view);
+      if (!isSame && record.inquiry !== undefined) void this.#inquiryVisits(() => this.#poll(view));
+      else if (!isSame || record.blocked?.at !== known?.blocked?.at) this.#visit(view);
     } else {
       if (order > 0) view.status = { ...record, now: view.now() };
       if (lead && record.seq > 0) void catalogue.markOpened(view.config.name);
@@ -219,13 +222,17 @@ export class SaleActivity {
   #visit(view: SaleView | undefined): void {
     if (!view || this.#toVisit.has(view)) return;
     this.#toVisit.add(view);
-    void this.#visits(async () => {
+    void this.#visits(() => {
       this.#toVisit.delete(view);
-      if (!this.#timer) return;
-      const { sync } = this.#sales.client(view);
-      await (sync.wake() ?? sync.refresh());
-      this.#restIfIdle(sync);
+      return this.#poll(view);
     });
+  }
+
+  async #poll(view: SaleView): Promise<void> {
+    if (!this.#timer) return;
+    const { sync } = this.#sales.client(view);
+    await (sync.wake() ?? sync.refresh());
+    this.#restIfIdle(sync);
   }
 
   #peekSoon(view: SaleView): void {
