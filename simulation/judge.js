@@ -1,6 +1,7 @@
 // The checks. They go by what the shop has sold and what buyers were told, and ask the ledger only at the end.
+import { STOCK_REFUSALS } from '../dist/src/sdk/index.js';
 import { scheduler } from './machine/scheduler.js';
-import { DEADLINE_MS } from './plan.js';
+import { DEADLINE_MS, HOLD_MS } from './plan.js';
 import { trace } from './trace.js';
 
 const unitsIn = (orders) => orders.reduce((sum, { buyer }) => sum + buyer.quantity, 0);
@@ -25,12 +26,25 @@ export class Judge {
     this.failure ??= { check, detail };
   }
 
-  /** Runs after every step. */
-  checkLimits() {
-    const { plan, traffic } = this.#round;
-    if (!plan.setup.keepsLimits || traffic.shop.version === this.#checkedVersion) return;
-    this.#checkedVersion = traffic.shop.version;
-    const all = [...traffic.shop.orders.values()].filter(hasUnits);
+  checkStep() {
+    const { plan, traffic, database } = this.#round;
+    const version = traffic.shop.version + database.commits;
+    if (version === this.#checkedVersion) return;
+    this.#checkedVersion = version;
+    const orders = [...traffic.shop.orders.values()];
+    if (plan.setup.keepsLimits) this.#checkLimits(orders.filter(hasUnits));
+    if (plan.setup.hasDatabase) for (const order of orders) this.#checkRow(order);
+  }
+
+  /** No commit may take away what a gateway has acknowledged. */
+  #checkRow({ claim, sale, isConfirmed, isRefunded }) {
+    const state = this.#round.database.tables.sale(sale.name).claims.get(claim)?.state;
+    if (!state) this.fail('a claim was lost', claim);
+    else if (isConfirmed && !isRefunded && state !== 'sold') this.fail('a sale was lost', `${claim} is ${state}`);
+  }
+
+  #checkLimits(all) {
+    const { plan } = this.#round;
     const check = (name, orders, limit) => {
       if (unitsIn(orders) <= limit) return;
       this.fail(name, `${unitsIn(orders)} units of ${limit}: ${orders.map(({ claim }) => claim).join(' ')}`);
@@ -58,11 +72,13 @@ export class Judge {
     if (scheduler.now > grantedAt + DEADLINE_MS) this.fail('sent after its deadline', claim);
   }
 
-  /** `orders` are those that the buyer had when the payment began. */
-  checkRefusedPayment(orders, { reason, retryAfter }) {
-    trace('refuses a payment', reason);
-    if (!this.#round.plan.setup.answersTruly || reason !== 'no_claim' || retryAfter) return;
-    const held = orders.find((order) => order.heldUntil > scheduler.now && !order.isPaid);
+  /** `orders` are those that the buyer had when the payment began. A claim in doubt cannot be paid for. */
+  checkRefusedPayment(orders, refusal) {
+    trace('refuses a payment', refusal.reason);
+    if (!this.#round.plan.setup.answersTruly || refusal !== STOCK_REFUSALS.no_claim) return;
+    const mayBeInDoubt = ({ hasPaymentBegun, heldUntil }) =>
+      hasPaymentBegun || scheduler.now > heldUntil - HOLD_MS + DEADLINE_MS;
+    const held = orders.find((order) => !mayBeInDoubt(order));
     if (held) this.fail('a hold was denied', held.claim);
   }
 

@@ -77,7 +77,7 @@ export class Operator {
       if (state === 'in_doubt' || !order?.isPaid) await this.#settleDoubt(sale, id, order);
       else if (!order.isRefunded) {
         judge.checkRefundDue(order);
-        void traffic.refund(order, 0);
+        void traffic.refund(order);
       }
     }
     return open.length;

@@ -129,7 +129,7 @@ export async function playRound({ seed, setup, focus }) {
   scheduler.process.after(0, () => round.play());
   await runWhile(() => {
     counts.steps++;
-    judge.checkLimits();
+    judge.checkStep();
     return !round.isOver && !judge.failure;
   });
   process.off('uncaughtException', onError);

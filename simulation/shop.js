@@ -20,6 +20,8 @@ const newOrder = (claim, sale, buyer) => ({
   heldUntil: 0,
   /** When a gateway was last allowed to send a request for it. */
   grantedAt: scheduler.now,
+  /** A checkout has been let through for it. */
+  hasPaymentBegun: false,
   isPaid: false,
   isRefunded: false,
   /** A gateway has answered that it is sold. */

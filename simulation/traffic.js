@@ -138,6 +138,7 @@ export class Traffic {
     if (!reservation) return;
     if (reservation instanceof Refusal) return this.#round.judge.checkRefusedPayment(held, reservation);
     const orders = reservation.claims.map((claim) => this.#granted(gateway, claim, sale, buyer));
+    for (const order of orders) order.hasPaymentBegun = true;
     const result = await this.shop.send(orders, { pays: true, sendBy: reservation.sendBy });
     await this.#settle(gateway, orders, result, true, () => reservation.settle(asShopResult(result)));
   }
@@ -159,12 +160,16 @@ export class Traffic {
 
   /** Refunds keep units coming back, so that buyers compete for the last one all through the round. */
   #mayRefund(order) {
-    if (this.shop.isMoody && chance(0.95)) void this.refund(order, between(100, oneOf([1500, 4000, 8000])));
+    if (!this.shop.isMoody || chance(0.05)) return;
+    void this.#during(async () => {
+      await sleep(between(100, oneOf([1500, 4000, 8000])));
+      // Mostly, a refund does not hide what becomes of a payment whose result no gateway has.
+      if (order.isPaymentTaken || chance(0.4)) await this.refund(order);
+    });
   }
 
-  refund(order, delay) {
+  refund(order) {
     return this.#during(async () => {
-      await sleep(delay);
       this.shop.update(order, { isRefunded: true });
       await this.#sendWebhook(order, 'refund');
       this.shop.update(order, { isRefundTaken: true });

@@ -7,6 +7,8 @@ const SILENCE_TIMEOUT_MS = 3000;
 /** A database that never loses a commit. Each statement ends in a call of `reply(error, result)`. */
 export class DatabaseServer {
   tables = new Tables();
+  /** Of sales' rows. */
+  commits = 0;
   #outages = 0;
   #readOnlySpells = 0;
   /** By sale, the transaction that has its lock, and then those that wait for it. */
@@ -55,7 +57,10 @@ export class DatabaseServer {
 
   commit(transaction, reply) {
     const refusal = transaction.sale ? this.#refusal : 'the transaction has ended';
-    if (!refusal) this.tables.sales.set(transaction.name, transaction.sale);
+    if (!refusal) {
+      this.tables.sales.set(transaction.name, transaction.sale);
+      this.commits++;
+    }
     this.rollBack(transaction);
     reply(refusal);
   }
