@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { buffer } from 'node:stream/consumers';
 
 const echoStatus = (seen, response) => response.writeHead(Number(seen.headers['x-status'] ?? 200)).end('shop');
 
@@ -25,7 +24,7 @@ export async function listen(t, server, port = 0) {
 export async function startShop(t, answer = echoStatus) {
   const shop = { seen: [], hanging: [] };
   shop.server = createServer({ keepAliveTimeout: 60_000, maxHeaderSize: 2 ** 17 }, async (request, response) => {
-    const body = await buffer(request).catch(() => undefined);
+    const body = await request.toArray().then(Buffer.concat, () => undefined);
     if (!body) return;
     const { method, url, headers, rawHeaders } = request;
     const seen = { method, url, headers, rawHeaders, body, user: /sid=([^;]*)/.exec(headers.cookie)?.[1] };
