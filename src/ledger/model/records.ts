@@ -229,6 +229,8 @@ export interface SaleRecord extends EventMark, SaleTerms {
   frozen?: 'lost' | 'unknown' | 'recovering';
   /** Set while a recovery is asking the gateways for their journals. */
   inquiry?: string;
+  /** How many steps that recovery has written. */
+  recovery_step?: number;
   /** Who is recovering the sale. A `holder` that is `automatic` is a gateway. */
   lease?: { holder?: string; until: number; automatic?: true };
   /** Why the last automatic recovery left the sale frozen. */

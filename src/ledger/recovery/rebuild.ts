@@ -5,7 +5,7 @@ import { relink, settlementsOf } from '../lookup/relink.js';
 import type { SaleIndex } from '../lookup/sale-index.js';
 import type { Command } from '../model/commands.js';
 import { type Claim, orderKey, type SaleStatus } from '../model/records.js';
-import type { Scripts } from '../stores/redis/scripts.js';
+import type { ScriptResult, Scripts } from '../stores/redis/scripts.js';
 import { isBeingPaid } from './claim-versions.js';
 import type { Evidence } from './evidence.js';
 
@@ -52,11 +52,15 @@ export function recoveredClaims(evidence: Evidence, sold: number | undefined): C
   return merged.map((claim) => lapsedBy(evidence.latestAt, requeued(claim, isComplete)));
 }
 
-/** Writes a frozen sale into Redis, as the recovery that `inquiry` names. It rejects once another has begun. */
+/**
+ * Writes a frozen sale into Redis, as the recovery that `inquiry` names. It rejects once another has begun, or
+ * once Redis has lost any of its steps.
+ */
 export class SaleRebuild {
   readonly #scripts: Scripts;
   readonly #sale: string;
   readonly #inquiry: string;
+  #steps = 0;
 
   constructor(scripts: Scripts, sale: string, inquiry: string) {
     this.#scripts = scripts;
@@ -92,15 +96,19 @@ export class SaleRebuild {
       const selector = 'order' in target ? { order: orderKey(target.order) } : { id: target.claim };
       return { op: 'expect', ...selector, attempt, at, within: Math.max(0, deadline - now), per_user } as const;
     });
-    const run = (command: Command) => this.#scripts.run(this.#sale, { ...command, inquiry: this.#inquiry });
+    const run = (command: Command) => this.#send(command);
     for (const command of [...pins, ...reports, ...owed]) await runStep(command, run);
     return (await run({ op: 'status' })).status;
   }
 
   async run(op: string, input: object): Promise<SaleStatus> {
-    const { code, status } = await this.#scripts.run(this.#sale, { op, inquiry: this.#inquiry, ...input });
+    const { code, status } = await this.#send({ op, ...input });
     if (code !== 'ok') throw overtaken();
     return status;
+  }
+
+  #send(input: { op: string }): Promise<ScriptResult> {
+    return this.#scripts.run(this.#sale, { ...input, inquiry: this.#inquiry, step: ++this.#steps });
   }
 
   async #restoreRecords(kind: 'news' | 'adjustments', records: readonly object[]): Promise<void> {

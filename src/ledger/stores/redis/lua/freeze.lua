@@ -4,6 +4,6 @@
 
 if input.lease and not holds_lease(input.lease) then return reply('overtaken') end
 freeze(sale.frozen or 'recovering')
-sale.inquiry = input.inquiry
+sale.inquiry, sale.recovery_step = input.inquiry, nil
 if input.lease then sale.lease.inquiry = input.inquiry end
 return reply('ok')

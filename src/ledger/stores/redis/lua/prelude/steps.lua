@@ -32,11 +32,21 @@ local function reply(code)
   return cjson.encode(extras)
 end
 
+-- Whether the step belongs to the recovery that is under way, and Redis has had all of that recovery's earlier steps.
+-- `step` counts them from 1. A failover can lose some and keep the inquiry, and the sale would then lack claims.
+local function continues_recovery()
+  if not input.inquiry or input.inquiry ~= sale.inquiry then return false end
+  if not input.step then return true end
+  if input.step > 1 and input.step - 1 ~= sale.recovery_step then return false end
+  sale.recovery_step, changed = input.step, true
+  return true
+end
+
 -- Runs a step on a sale that is whole and up to date. `allow` may let it run on an unopened or an archived one.
 local function transition(step, allow)
   allow = allow or {}
   -- A recovery applies the settlements that gateways owe before it reopens the sale.
-  if sale.frozen and not (input.inquiry and input.inquiry == sale.inquiry) then return reply('sale_frozen') end
+  if sale.frozen and not continues_recovery() then return reply('sale_frozen') end
   if not is_intact() then return reply(freeze('lost')) end
   if sale.seq == 0 and not allow.unopened then return reply('no_sale') end
   if sale.archived and not allow.archived then return reply('ended') end
@@ -45,7 +55,7 @@ local function transition(step, allow)
   return reply(step())
 end
 
--- Runs a step of the recovery that `input.inquiry` names, unless another has begun since.
+-- Runs a step of the recovery that `input.inquiry` names, unless another has begun since, or Redis has lost a step.
 local function recovery(step)
-  return reply(sale.inquiry == input.inquiry and step() or 'overtaken')
+  return reply(continues_recovery() and step() or 'overtaken')
 end
