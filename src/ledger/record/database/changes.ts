@@ -1,4 +1,12 @@
-import { type Claim, type EventMark, markOf, type SaleStatus, sameMark, termsOf } from '../../model/records.js';
+import {
+  type Claim,
+  type EventMark,
+  markOf,
+  type SaleStatus,
+  type SaleTerms,
+  sameMark,
+  termsOf,
+} from '../../model/records.js';
 import type { Change, LockedSale, SaleRow, SaleWrite } from './tables.js';
 
 // The database follows each sale's events. It takes only those that go on from its last one, so it always has the
@@ -27,13 +35,25 @@ export function rowOf(name: string, status: SaleStatus, gateways: SaleRow['gatew
   return { name, head: markOf(status), terms: termsOf(status), units: { held, in_doubt, sold }, gateways };
 }
 
-/** The row after `changes`. A source's later terms are left out, since their events may never be committed. */
+/** The terms as far as the events tell them. A source's later terms are left out, since they may never be committed. */
+function termsAfter(before: SaleTerms, changes: readonly Change[]): SaleTerms {
+  const terms = { ...before };
+  for (const { type, seq, claim, stock } of changes) {
+    const isSupply = type === 'resumed' || type === 'restocked' || (type === 'adjusted' && (stock ?? 0) > terms.stock);
+    if (isSupply) Object.assign(terms, { shop_sold_out: undefined, supplied_seq: seq });
+    if (type === 'shop_sold_out') terms.shop_sold_out = true;
+    if (type === 'paused' || type === 'resumed') terms.paused = type === 'paused' || undefined;
+    if (claim || type === 'adjusted') terms.pinned = true;
+    terms.stock = stock ?? terms.stock;
+  }
+  return terms;
+}
+
 function rowAfter(row: SaleRow, changes: readonly Change[], { status, gateways }: ChangeBatch): SaleRow {
   const head = markOf(changes.at(-1) as Change);
   if (sameMark(head, status)) return rowOf(row.name, status, gateways);
-  const stock = changes.findLast(({ stock }) => stock !== undefined)?.stock ?? row.terms.stock;
-  const pinned = row.terms.pinned || changes.some(({ claim, type }) => claim || type === 'adjusted') || undefined;
-  return { ...row, head, terms: { ...row.terms, stock, pinned }, gateways: { ...row.gateways, ...gateways } };
+  if (status.terms_seq <= head.seq) return { ...row, head, terms: termsOf(status), gateways };
+  return { ...row, head, terms: termsAfter(row.terms, changes), gateways: { ...row.gateways, ...gateways } };
 }
 
 /** The part of the batch that follows the database's last event. Another worker may have added the rest. */
