@@ -1,6 +1,6 @@
 import { within } from '../../lib/deadline.js';
 import type { Log } from '../../sdk/index.js';
-import type { Command, CommandResult, ResultCode } from '../model/commands.js';
+import { type Command, type CommandResult, isPutOff, type ResultCode } from '../model/commands.js';
 import { type Claim, dueOf, isTaken } from '../model/records.js';
 import { CALL_TIMEOUT_MS } from '../model/timing.js';
 import type { SaleTables } from '../record/database/tables.js';
@@ -79,6 +79,7 @@ export class Campaigns {
     const uncounted = await withoutCount(sale, step, apply);
     if (uncounted) return uncounted;
     const buyers = await buyersOf(sale, step, apply);
+    if (!Array.isArray(buyers)) return buyers;
     if (buyers.length === 0) return apply(sale, { ...step, per_user: 0 });
 
     const leases = new Map<string, BuyerLease>();
@@ -166,6 +167,7 @@ export class Campaigns {
       buyersOf(sale, step, apply),
       Promise.all(gainers.map(([buyer, lease]) => countOne(buyer, lease))),
     ]);
+    if (!Array.isArray(buyers)) return 'try_again';
     // A login has moved the claims since their buyer was looked up.
     if (buyers.some((buyer) => !leases.has(buyer))) return 'try_again';
     return counts.find((count) => typeof count === 'string') ?? Math.max(...(counts as number[]));
@@ -194,11 +196,16 @@ function findingStep(step: TakingStep): Command | undefined {
   return step.op === 'pay' && step.order !== undefined ? { op: 'find', order: step.order } : undefined;
 }
 
-/** The buyers whose units the step can change. They are sorted, so that no two steps wait for each other's lease. */
-async function buyersOf(sale: string, step: TakingStep, apply: Apply): Promise<string[]> {
+/**
+ * The buyers whose units the step can change. They are sorted, so that no two steps wait for each other's lease. If the
+ * sale cannot tell yet, this is its result, and the step must wait too.
+ */
+async function buyersOf(sale: string, step: TakingStep, apply: Apply): Promise<string[] | CommandResult> {
   if (step.op === 'move') return [...new Set([step.buyer, step.to])].sort();
   const find = findingStep(step);
-  const { found = [] } = find ? await apply(sale, find) : {};
+  const result = find && (await apply(sale, find));
+  if (result && isPutOff(result)) return result;
+  const found = result?.found ?? [];
   const buyers = new Set(found.filter(({ quantity }) => quantity > 0).map(({ buyer }) => buyer));
   return buyers.size === 0 && 'buyer' in step ? [step.buyer] : [...buyers].sort();
 }
