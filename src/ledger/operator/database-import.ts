@@ -3,7 +3,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { OperatorError } from '../../lib/errors.js';
 import type { Log } from '../../sdk/index.js';
 import { uniqueId } from '../model/ids.js';
-import type { Adjustment, OrderNews } from '../model/records.js';
 import { POLL_INTERVAL_MS } from '../model/timing.js';
 import { rowOf } from '../record/database/changes.js';
 import type { DatabaseRecord } from '../record/database/record.js';
@@ -15,12 +14,11 @@ import { PendingWork } from '../record/pending-work.js';
 import { journalledSales } from '../record/state-dir.js';
 import { dropReportsOf, journalsReported } from '../recovery/journal-reports.js';
 import { withJournals } from '../stores/redis/changes.js';
-import { readQueue, readSnapshot } from '../stores/redis/reading.js';
+import { readNewsAndAdjustments, readQueue, readSnapshot } from '../stores/redis/reading.js';
 import type { ScriptResult, Scripts } from '../stores/redis/scripts.js';
 
 /** A running gateway has polled, read its journal and answered within this time. */
 const ANSWER_WAIT_MS = 3 * POLL_INTERVAL_MS;
-const SCAN_BATCH_SIZE = 1000;
 
 export interface ImportContext {
   readonly scripts: Scripts;
@@ -80,19 +78,11 @@ export class SaleImport {
       roster = reply.gateways;
       return reply.status;
     });
-    const adjustments = (await this.#readHash<Adjustment>('adjustments')).filter(({ seq }) => seq <= status.seq);
-    const [requests, news] = [await readQueue(scripts, this.#sale), await this.#readHash<OrderNews>('news')];
+    const { news, adjustments: all } = await readNewsAndAdjustments(scripts, this.#sale);
+    const adjustments = all.filter(({ seq }) => seq <= status.seq);
+    const requests = await readQueue(scripts, this.#sale);
     await rewrite.write({ claims, requests, news, adjustments });
     await rewrite.finish(rowOf(this.#sale, status, withJournals(roster)), 'imported', status.now);
-  }
-
-  async #readHash<Item>(name: 'news' | 'adjustments'): Promise<Item[]> {
-    const { scripts } = this.#context;
-    const items = new Map<string, Item>();
-    for await (const flat of scripts.redis.hscanStream(scripts.key(this.#sale, name), { count: SCAN_BATCH_SIZE })) {
-      for (let index = 0; index < flat.length; index += 2) items.set(flat[index], JSON.parse(flat[index + 1]));
-    }
-    return [...items.values()];
   }
 
   async #run(input: { op: string; [name: string]: unknown }): Promise<ScriptResult> {

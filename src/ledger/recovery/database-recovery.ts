@@ -15,14 +15,15 @@ import { SaleRewrite } from '../record/database/rewrite.js';
 import type { Database, SaleContents, SaleRow } from '../record/database/tables.js';
 import { lastMarks } from '../record/journal.js';
 import { readPending } from '../record/pending.js';
-import { withJournals } from '../stores/redis/changes.js';
-import { readQueue, readSnapshot } from '../stores/redis/reading.js';
+import { markOfEvent, withJournals } from '../stores/redis/changes.js';
+import { readNewsAndAdjustments, readQueue, readSnapshot } from '../stores/redis/reading.js';
 import type { Scripts } from '../stores/redis/scripts.js';
 import { Evidence } from './evidence.js';
 import { overtaken, type ReopenOptions, recoveredClaims, SaleRebuild } from './rebuild.js';
 import { freeze, type GatherOptions, Recovery, type SaleRecovery } from './recovery.js';
 
 const INQUIRY_PREFIX = 'database-';
+const EVENTS_PER_CHECK = 1000;
 
 export const asksForJournals = (inquiry: string): boolean => !inquiry.startsWith(INQUIRY_PREFIX);
 
@@ -37,6 +38,8 @@ interface Gathered {
   inquiry: string;
   status: SaleStatus;
   stored: SaleContents;
+  /** What only Redis has counts too. */
+  mergesRedis: boolean;
 }
 
 /** Whether Redis shows that the database lacks something that was acted on, as after a failover that lost commits. */
@@ -97,16 +100,21 @@ export class DatabaseRecovery implements SaleRecovery {
     const terms = row.head.seq > 0 ? row.terms : undefined;
     evidence.add({ mark: row.head, terms, gateways: row.gateways, ...stored, ...pending });
     evidence.heard.add(DATABASE_GATEWAY);
-    this.#gathered = { inquiry: this.#inquiry, status, stored };
+    const needsJournals = await this.#needsJournals(row, withJournals(gateways));
+    const mergesRedis = needsJournals || isBehind(row, status);
+    this.#gathered = {
+      inquiry: needsJournals ? this.#fromJournals.inquiry : this.#inquiry,
+      status,
+      stored,
+      mergesRedis,
+    };
+    if (!mergesRedis) return evidence;
 
-    if (await this.#needsJournals(row, withJournals(gateways))) {
-      this.#gathered.inquiry = this.#fromJournals.inquiry;
-      return this.#fromJournals.gather(maxWait, { ...options, evidence });
-    }
-    if (isBehind(row, status)) {
-      const { claims } = await readSnapshot(scripts, sale, async () => status);
-      evidence.add({ mark: status, terms: termsOf(status), claims, requests: await readQueue(scripts, sale) });
-    }
+    // Without its key, an adjustment that is in Redis's stock would apply again.
+    evidence.add({ mark: row.head, ...(await readNewsAndAdjustments(scripts, sale)) });
+    if (needsJournals) return this.#fromJournals.gather(maxWait, { ...options, evidence });
+    const { claims } = await readSnapshot(scripts, sale, async () => status);
+    evidence.add({ mark: status, terms: termsOf(status), claims, requests: await readQueue(scripts, sale) });
     return evidence;
   }
 
@@ -116,7 +124,7 @@ export class DatabaseRecovery implements SaleRecovery {
     options: ReopenOptions = {},
   ): Promise<SaleStatus> {
     const { scripts, record } = this.#context;
-    const { inquiry, status, stored } = this.#gathered as Gathered;
+    const { inquiry, status, stored, mergesRedis } = this.#gathered as Gathered;
     const { sold, paused } = options;
     const claims = recoveredClaims(evidence, sold);
     const units = unitsIn(claims);
@@ -132,6 +140,7 @@ export class DatabaseRecovery implements SaleRecovery {
     await this.#rewrite.write(lackedBy(stored, claims, evidence));
     await this.#rewrite.finish({ name: this.#sale, head, terms, units, gateways }, 'recovered', status.now);
 
+    if (!mergesRedis) await this.#dropUnrecordedEvents(status);
     const rebuild = new SaleRebuild(scripts, this.#sale, inquiry);
     await rebuild.restore(claims, evidence, true);
     await rebuild.run('resume', { head, terms, gateways: { ...gateways, [DATABASE_GATEWAY]: '' } });
@@ -147,6 +156,21 @@ export class DatabaseRecovery implements SaleRecovery {
     if (head.seq === 0 || Object.keys({ ...gateways, ...inRedis }).length > 0) return true;
     const marks = await Promise.all(this.#journals.map((folder) => lastMarks(folder)));
     return marks.flat().some((mark) => compareMarks(mark, head) > 0);
+  }
+
+  /** They did not happen, so the stream's readers must not get them: a stale Redis may have expired a claim that is sold. */
+  async #dropUnrecordedEvents({ generation, recorded, seq: last }: SaleStatus): Promise<void> {
+    const { scripts, database } = this.#context;
+    const key = scripts.key(this.#sale, 'events');
+    for (let from = (recorded ?? last) + 1; from <= last; ) {
+      const ids = (await scripts.redis.xrange(key, from, last, 'COUNT', EVENTS_PER_CHECK)).map(([id]) => id);
+      if (ids.length === 0) return;
+      const marks = ids.map((id) => markOfEvent(id, generation));
+      const isRecorded = await database.sales.hasChanges(this.#sale, marks);
+      const dropped = ids.filter((_id, index) => !isRecorded[index]);
+      if (dropped.length > 0) await scripts.redis.xdel(key, ...dropped);
+      from = (marks.at(-1) as EventMark).seq + 1;
+    }
   }
 
   /** The first event of a new generation. It follows all that Redis has too, since its stream's ids can only rise. */

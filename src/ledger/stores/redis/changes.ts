@@ -13,6 +13,12 @@ export function withJournals(gateways: Record<string, string> = {}): Record<stri
   return others;
 }
 
+/** An event's id in the stream is SEQ-NONCE. */
+export function markOfEvent(id: string, generation: number): EventMark {
+  const [seq, nonce] = id.split('-') as [string, string];
+  return { generation, seq: Number(seq), nonce };
+}
+
 /** A sale's stream of events in Redis, as the database reads it. */
 export class RedisChanges implements ChangeSource {
   readonly #scripts: Scripts;
@@ -26,8 +32,7 @@ export class RedisChanges implements ChangeSource {
     const { code, status, gateways, entries = [], requests, news, adjustments } = result;
     const changes = entries.map(([id, fields]) => {
       const { type, at, claim, stock } = eventOf(id, fields);
-      const [seq, nonce] = id.split('-') as [string, string];
-      return { generation: status.generation, seq: Number(seq), nonce, type, at, claim, stock };
+      return { ...markOfEvent(id, status.generation), type, at, claim, stock };
     });
     return {
       ...{ after, continues: code === 'ok', status, changes },

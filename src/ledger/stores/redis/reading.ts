@@ -2,9 +2,11 @@ import { readFileSync } from 'node:fs';
 import { OperatorError } from '../../../lib/errors.js';
 import { type Audit, Recount } from '../../model/audit.js';
 import {
+  type Adjustment,
   CLAIM_STATES,
   type Claim,
   type ClaimPage,
+  type OrderNews,
   type PageQuery,
   type SaleEvent,
   type SaleStatus,
@@ -48,6 +50,21 @@ export async function readQueue(scripts: Scripts, sale: string): Promise<Record<
     if (entries.length < BATCH_SIZE) return requests;
     from = `(${entries.at(-1)?.[0]}`;
   }
+}
+
+/** The reports of orders that the sale does not know yet, and the adjustments of its stock. */
+export async function readNewsAndAdjustments(
+  scripts: Scripts,
+  sale: string,
+): Promise<{ news: OrderNews[]; adjustments: Adjustment[] }> {
+  const read = async <Item>(name: 'news' | 'adjustments') => {
+    const items = new Map<string, Item>();
+    for await (const flat of scripts.redis.hscanStream(scripts.key(sale, name), { count: BATCH_SIZE })) {
+      for (let index = 0; index < flat.length; index += 2) items.set(flat[index], JSON.parse(flat[index + 1]));
+    }
+    return [...items.values()];
+  };
+  return { news: await read<OrderNews>('news'), adjustments: await read<Adjustment>('adjustments') };
 }
 
 async function readClaims(scripts: Scripts, sale: string, ids: string[]): Promise<Claim[]> {
