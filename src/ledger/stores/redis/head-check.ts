@@ -15,13 +15,16 @@ export interface HeadCheckContext {
 /**
  * Checks each sale whose last event in Redis is not the database's. Nobody asks an idle sale that looks sold out, so
  * without this its rollback could go unnoticed. One that Redis lacks altogether is found by the catalogue.
+ * It rejects if any check failed, once it has tried the others.
  */
 export async function checkHeads({ tables, peek, check }: HeadCheckContext): Promise<void> {
   const rows = (await tables.readRows()).filter(({ head }) => head.seq > 0);
+  const failures: unknown[] = [];
   for (let from = 0; from < rows.length; from += PEEK_BATCH_SIZE) {
     const batch = rows.slice(from, from + PEEK_BATCH_SIZE);
     const records = await peek(batch.map(({ name }) => name));
     const suspects = batch.filter(({ head }, index) => records[index] && !sameMark(records[index], head));
-    await pLimit(MAX_CHECKS_AT_ONCE).map(suspects, ({ name }) => check(name));
+    await pLimit(MAX_CHECKS_AT_ONCE).map(suspects, ({ name }) => check(name).catch((error) => failures.push(error)));
   }
+  if (failures.length > 0) throw failures[0];
 }

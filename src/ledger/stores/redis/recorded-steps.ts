@@ -1,5 +1,5 @@
 import { messageOf, OperatorError } from '../../../lib/errors.js';
-import { compareMarks } from '../../model/records.js';
+import { compareMarks, isTaken } from '../../model/records.js';
 import type { DatabaseRecord } from '../../record/database/record.js';
 import type { ScriptCommand, ScriptResult } from './scripts.js';
 
@@ -14,16 +14,16 @@ const grants = (command: ScriptCommand) =>
   command.op === 'cart' ? command.attempt !== undefined : ['claim', 'pay', 'take'].includes(command.op);
 
 /** Whether anything is done or left undone because of the reply, that a stale Redis could have got wrong. */
-function isReliedOn(command: ScriptCommand, { code, claims, results }: StepReply): boolean {
+function isReliedOn(command: ScriptCommand, { code, claims, results, found }: StepReply): boolean {
   switch (command.op) {
     case 'claim':
       return results?.some(({ code }) => code === 'ok') === true;
     case 'cart':
     case 'take':
       return code === 'ok' && claims.length > 0;
-    // A buyer who waits for a queued order asks by id, again and again.
+    // A buyer who waits for a queued order asks by id, again and again. Only the news that it has no units is final.
     case 'find':
-      return command.id === undefined;
+      return command.id === undefined || !found?.some(({ state }) => isTaken(state));
     default:
       return true;
   }

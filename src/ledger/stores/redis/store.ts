@@ -1,4 +1,5 @@
 import type { EventsConfig, RedisConfig } from '../../../config/config.js';
+import { backoff } from '../../../lib/backoff.js';
 import { Coalescer } from '../../../lib/coalescer.js';
 import { connect } from '../../../redis/connect.js';
 import type { Clock, Log } from '../../../sdk/index.js';
@@ -38,6 +39,8 @@ import { Subscriber } from './subscriber.js';
 /** Losing one of these in a failover could sell a unit or send an order twice. */
 const NEED_REPLICAS = new Set(['claim', 'pay', 'cart', 'take', 'ordered', 'settle', 'expect', 'adjust']);
 
+const HEAD_CHECK_RETRY = { initial: 500, max: 30_000 };
+
 export interface RedisStoreOptions {
   config: RedisConfig;
   stateDir: string;
@@ -71,6 +74,9 @@ export class RedisStore implements Store {
   readonly #answeredInquiries = new Map<string, string>();
   readonly #warned = new Set<string>();
   #subscriber: Subscriber | undefined;
+  #headCheckTimer: NodeJS.Timeout | undefined;
+  #failedHeadChecks = 0;
+  #isClosed = false;
 
   constructor(options: RedisStoreOptions) {
     const { config, gateway, database, log } = options;
@@ -125,8 +131,8 @@ export class RedisStore implements Store {
       this.#batches.set(sale, pending);
     }
     const index = pending.batch.push(claim) - 1;
-    const { code, status, results } = await pending.reply;
-    return { code, status, claims: [], ...results?.[index] };
+    const { code, status, results, is_record_down } = await pending.reply;
+    return { code, status, is_record_down, claims: [], ...results?.[index] };
   }
 
   #run(sale: string, command: ScriptCommand): Promise<StepReply> {
@@ -239,6 +245,7 @@ export class RedisStore implements Store {
   }
 
   async close(): Promise<void> {
+    this.#isClosed = true;
     this.record?.close();
     this.#connection.close();
     this.#subscriber?.close();
@@ -271,11 +278,19 @@ export class RedisStore implements Store {
     return detector;
   }
 
-  /** It never rejects: it runs again when Redis or the database is back. */
+  /** It never rejects. A failure is tried again, since a cluster gives no sign when its failover is over. */
   async #checkHeads(): Promise<void> {
     const [database, record] = [this.database as Database, this.record as DatabaseRecord];
     const check = (sale: string) => record.readHead(sale).then(() => this.apply(sale, { op: 'status' }));
-    await checkHeads({ tables: database.sales, peek: (sales) => this.peek(sales), check }).catch(() => {});
+    clearTimeout(this.#headCheckTimer);
+    if (this.#isClosed) return;
+    try {
+      await checkHeads({ tables: database.sales, peek: (sales) => this.peek(sales), check });
+      this.#failedHeadChecks = 0;
+    } catch {
+      const pause = backoff(this.#failedHeadChecks++, HEAD_CHECK_RETRY);
+      this.#headCheckTimer = setTimeout(() => this.#headChecks.run(), pause).unref();
+    }
   }
 
   #answerInquiry(sale: string, inquiry: string | undefined): void {
