@@ -175,7 +175,7 @@ const replacedInFailover = (topology) => ({
 const RECOVERY_STEPS = {
   'with the lease': /"action":"take"/,
   'while it restores claims': /"op":"restore"/,
-  'as it reopens the sale': /"op":"reopen"/,
+  'as it reopens the sale': /"op":"(?:reopen|unfreeze)"/,
 };
 
 function killLeader(random) {
