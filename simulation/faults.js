@@ -95,6 +95,21 @@ export const FAULTS = {
     if (gateway.hasLeft && fleet.gateways.length > 2) fleet.retire(gateway);
     letStart();
   },
+  /** A new gateway gets all buyers, while the others hear little or nothing. Then it dies, and Redis loses everything. */
+  async 'unseen-gateway'({ fleet, redis }) {
+    if (fleet.gateways.length > MAX_GATEWAYS || fleet.favourite?.process.isAlive) return flush({ redis });
+    const until = scheduler.now + between(1000, 8000);
+    const directions = chance(0.7) ? ['published'] : ['request', 'reply', 'published'];
+    for (const { host } of fleet.gateways) host.links.redis.disturb({ until, directions, loses: true });
+    fleet.add();
+    const [gateway] = chosen(fleet.gateways.slice(-1));
+    fleet.favourite = gateway;
+    while (!gateway.hasGranted && scheduler.now < until) await sleep(20);
+    await sleep(between(0, 200));
+    gateway.kill();
+    redis.master.data.restore();
+    await Promise.all([lasting(redis.stop(), between(0, 300)), lasting(fleet.holdDown(gateway.host), 8000)]);
+  },
   'lost-disks'(round) {
     const replacing = round.fleet.gateways.map((gateway) => {
       gateway.host.disk = new Disk(gateway.host.name);

@@ -13,6 +13,8 @@ export class Fleet {
   gateways = [];
   /** Starts a gateway on a new host. */
   add;
+  /** While it lives, it gets every request. */
+  favourite;
   /** By host, how many faults keep its gateway from starting. */
   #heldDown = new Map();
 
@@ -31,7 +33,8 @@ export class Fleet {
 
   /** Those to which a load balancer would send requests. */
   get serving() {
-    return this.gateways.filter(({ ledger, process }) => ledger && !process.isPaused);
+    const gateways = this.favourite?.process.isAlive ? [this.favourite] : this.gateways;
+    return gateways.filter(({ ledger, process }) => ledger && !process.isPaused);
   }
 
   gatewayOn(host) {

@@ -31,6 +31,7 @@ export class Gateway {
   ledger;
   /** False while it says that it has its pending settlements only in memory. */
   keepsSettlements = true;
+  hasGranted = false;
   isStopping = false;
   /** It has stopped cleanly, and says that its disk is no longer needed. */
   hasLeft = false;

@@ -39,7 +39,9 @@ async function play(without, onFailure = () => {}) {
   const nextRound = () => (isDone() ? undefined : roundOf(seed++, without));
   await playRounds({ jobs: isSingle ? 1 : options.jobs, without }, nextRound, (result) => {
     results.push(result);
+    const thousands = Math.floor(faults / 1000);
     faults += result.counts.faults;
+    if (Math.floor(faults / 1000) > thousands) console.error(`${faults} faults in ${results.length} rounds so far`);
     if (!result.failure) return;
     failures++;
     onFailure(result);

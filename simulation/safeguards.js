@@ -36,11 +36,11 @@ export const SAFEGUARDS = {
     ['recovery/evidence.js', / && this\.missing\.length === 0/, ''],
   ),
   'watched-loss': withJournals(
-    ['flush', 'new-gateway', 'crash', 'pause'],
+    ['unseen-gateway', 'restock'],
     ['recovery/evidence.js', /return this\.knowsAllGateways && /, 'return '],
   ),
   'joining-wait': withJournals(
-    ['flush', 'new-gateway', 'lost-messages'],
+    ['unseen-gateway', 'restock', 'clock-skew'],
     ['recovery/roster.js', /this\.#isKnown \? undefined : this\.#waits\.join\(\)/, 'undefined'],
   ),
   'hand-over': withJournals(['new-gateway', 'flush'], ['recovery/heir.js', /evidence\.partsBeyond\(own\)/, '[]']),
@@ -57,8 +57,10 @@ export const SAFEGUARDS = {
     ['two-masters', 'database-late'],
     ['record/database/changes.js', /row\.recovery !== undefined \|\| changes\.length/, 'changes.length'],
     ['record/database/rewrite.js', /row\.recovery !== this\.#id/, 'false'],
+    // The recovery's own change takes the next `seq`, and that alone would refuse most of the same commits.
+    ['record/database/rewrite.js', /changes: \[\{ \.\.\.row\.head.*/, ''],
   ),
-  'answer-check': withDatabase(['two-masters'], [RECORDED_STEPS, /!first\.has_events && /, 'false && ']),
+  'answer-check': withDatabase(['two-masters', 'clock-skew'], [RECORDED_STEPS, /!first\.has_events && /, 'false && ']),
   'campaign-count': withDatabase(['late-messages'], ['lookup/campaigns.js', /limit - elsewhere/, 'limit']),
 };
 

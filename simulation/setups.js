@@ -1,6 +1,6 @@
 const OF_ANY_SETUP = [
   ...['late-messages', 'lost-messages', 'pause', 'crash', 'power-cut', 'clean-stop', 'new-gateway'],
-  ...['clock-skew', 'restock', 'redis-restart', 'flush', 'leader-dies', 'leader-pauses'],
+  ...['unseen-gateway', 'clock-skew', 'restock', 'redis-restart', 'flush', 'leader-dies', 'leader-pauses'],
 ];
 export const FAILOVERS = ['stale-replica', 'two-masters'];
 

@@ -67,7 +67,7 @@ export class Traffic {
     const live = ledger.unready ? undefined : ledger.find(sale.name);
     const refusal = live ? live.refuses(buyer.quantity) : { reason: 'no such sale' };
     if (refusal) return trace('refuses at once', buyer.name, refusal.reason);
-    if (sale.queue && !mode) return this.#enqueue(live, sale, buyer);
+    if (sale.queue && !mode) return this.#enqueue(gateway, live, sale, buyer);
     const [sells, askedAt] = [(mode ?? sale.mode) === 'sell', scheduler.now];
     const attempt = { user: buyer.name, timeout, sells, named: !sale.isGuarded };
     const reservation = await live.claim(attempt, buyer.quantity);
@@ -81,7 +81,7 @@ export class Traffic {
     return result === 'success' ? order : undefined;
   }
 
-  async #enqueue({ queue }, sale, buyer) {
+  async #enqueue(gateway, { queue }, sale, buyer) {
     const request = (claim) => {
       this.#queued.set(claim, { sale, buyer });
       return `the request of ${claim}`;
@@ -90,7 +90,7 @@ export class Traffic {
     const entry = { user: buyer.name, quantity: buyer.quantity, named: !sale.isGuarded, request, ...limits };
     const receipt = await queue.join(entry);
     if (receipt instanceof Refusal) trace('refuses', buyer.name, receipt.reason);
-    else this.#granted({ host: scheduler.process.host }, receipt.id, sale, buyer);
+    else this.#granted(gateway, receipt.id, sale, buyer);
   }
 
   async #deliver(gateway, queued) {
@@ -106,9 +106,10 @@ export class Traffic {
     if (result === 'success') this.shop.process.after(0, () => this.#during(() => this.#mayPay(order)));
   }
 
-  #granted({ host }, claim, sale, buyer) {
+  #granted(gateway, claim, sale, buyer) {
+    gateway.hasGranted = true;
     const order = this.shop.granted(claim, sale, buyer);
-    this.#round.judge.checkRecorded(order, host);
+    this.#round.judge.checkRecorded(order, gateway.host);
     return order;
   }
 
