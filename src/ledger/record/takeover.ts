@@ -163,12 +163,19 @@ export class Takeover {
     const all = [...this.#questions.keys()];
     for (let from = 0; from < all.length; from += PENDING_PAGE_SIZE) {
       const ids = all.slice(from, from + PENDING_PAGE_SIZE);
-      const rows = await this.#tables.read({ ids, limit: ids.length }).catch(() => undefined);
-      const pending = rows && new Set(rows.map(({ id }) => id));
+      const pending = await this.#stillPending(ids).catch(() => undefined);
       for (const id of ids) {
         this.#questions.get(id)?.(pending?.has(id));
         this.#questions.delete(id);
       }
     }
+  }
+
+  /** A callback that has ended may have left its payment owed. That is tried first, while the claims are still pinned. */
+  async #stillPending(ids: readonly string[]): Promise<Set<string>> {
+    const found = await this.#tables.read({ ids, limit: ids.length });
+    if (found.length < ids.length)
+      for await (const rows of pendingPages(this.#tables, { kinds: ['owed', 'report'] })) await this.#take(rows);
+    return new Set(found.map(({ id }) => id));
   }
 }

@@ -2,6 +2,7 @@ import t from 'tap';
 import { Campaigns } from '../../../dist/src/ledger/lookup/campaigns.js';
 import { IndexClient } from '../../../dist/src/ledger/lookup/index-client.js';
 import { append } from '../../../dist/src/ledger/record/database/changes.js';
+import { PendingWork } from '../../../dist/src/ledger/record/pending-work.js';
 import { RedisChanges } from '../../../dist/src/ledger/stores/redis/changes.js';
 import { RedisStore } from '../../../dist/src/ledger/stores/redis/store.js';
 import { connectDatabase, startDatabase } from '../../support/database.js';
@@ -132,6 +133,22 @@ t.test('the search for idle sales that were rolled back goes on after a failure'
     };
   });
   t.ok(await until(async () => (await store.peek([SALE]))[0].frozen));
+});
+
+t.test("another worker's callback counts as ended only once the payment that it left owed is tried", async (t) => {
+  const { pending } = (await setUp(t, 1)).store.database;
+  const write = (add, remove) => pending.write({ owner: { id: 'other', beat: 1 }, add, adopt: [], remove });
+  const taken = new Map();
+  const work = new PendingWork({ stateDir: scratchFolder(t), log: quiet, lead: false });
+  const yes = () => true;
+  work.useDatabase(pending, { isReady: yes, isAble: yes, accepts: yes, take: ({ kind }, one) => taken.set(kind, one) });
+  await write([{ id: 'a', kind: 'callback', sale: '', value: {} }], []);
+  await work.catchUp();
+  await write([{ id: 'b', kind: 'owed', sale: SALE, value: confirm('ann') }], ['a']);
+  work.start();
+  await until(async () => (await taken.get('callback').isStillPending()) === false);
+  t.same([...taken.keys()], ['callback', 'owed']);
+  await work.stopTakingOver();
 });
 
 t.test('while the database is down', async (t) => {
