@@ -3,22 +3,30 @@ import { fork } from 'node:child_process';
 /** A round makes much garbage that lives briefly. */
 const NODE_FLAGS = ['--max-semi-space-size=64', '--single-threaded-gc'];
 
+/** A round takes seconds, unless the code loops without letting virtual time pass. */
+const MAX_REAL_MS = 150_000;
+
 /** Starts a process for rounds, which it plays one at a time. `without` names a safeguard to leave out. */
 export async function startJob(without) {
   const child = fork(new URL('./job.js', import.meta.url), without ? [without] : [], { execArgv: NODE_FLAGS });
-  const nextMessage = () =>
+  const nextMessage = (awaited) =>
     new Promise((resolve, reject) => {
-      const onExit = () => reject(new Error('a process of the simulation has ended'));
+      const timer = setTimeout(() => child.kill('SIGKILL'), MAX_REAL_MS);
+      function onExit() {
+        clearTimeout(timer);
+        reject(new Error(`the simulation has crashed or hung in ${awaited}`));
+      }
       child.once('exit', onExit).once('message', (message) => {
+        clearTimeout(timer);
         child.off('exit', onExit);
         resolve(message);
       });
     });
-  await nextMessage();
+  await nextMessage('its start');
   return {
     play(round) {
       child.send(round);
-      return nextMessage();
+      return nextMessage(`seed ${round.seed}`);
     },
     close: () => child.connected && child.disconnect(),
   };
