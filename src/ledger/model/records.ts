@@ -231,6 +231,8 @@ export interface SaleRecord extends EventMark, SaleTerms {
   inquiry?: string;
   /** How many steps that recovery has written. */
   recovery_step?: number;
+  /** The generation in which the sale froze because the database did not take its events, with no loss noticed. */
+  refused_in?: number;
   /** Who is recovering the sale. A `holder` that is `automatic` is a gateway. */
   lease?: { holder?: string; until: number; automatic?: true };
   /** Why the last automatic recovery left the sale frozen. */

@@ -112,7 +112,11 @@ export class DatabaseRecovery implements SaleRecovery {
 
     // Without its key, an adjustment that is in Redis's stock would apply again.
     evidence.add({ mark: row.head, ...(await readNewsAndAdjustments(scripts, sale)) });
-    if (needsJournals) return this.#fromJournals.gather(maxWait, { ...options, evidence });
+    if (needsJournals) {
+      const hasOutrun = await this.#hasOutrun(row.head, status);
+      const isWhole = ({ refused_in, generation }: SaleStatus) => hasOutrun && refused_in === generation;
+      return this.#fromJournals.gather(maxWait, { ...options, evidence, isWhole });
+    }
     const { claims } = await readSnapshot(scripts, sale, async () => status);
     evidence.add({ mark: status, terms: termsOf(status), claims, requests: await readQueue(scripts, sale) });
     return evidence;
@@ -156,6 +160,17 @@ export class DatabaseRecovery implements SaleRecovery {
     if (head.seq === 0 || Object.keys({ ...gateways, ...inRedis }).length > 0) return true;
     const marks = await Promise.all(this.#journals.map((folder) => lastMarks(folder)));
     return marks.flat().some((mark) => compareMarks(mark, head) > 0);
+  }
+
+  /**
+   * Whether gateways with journals have recovered the sale, or trimmed its events, since the database's last one. That
+   * freezes the sale without a loss, so no gateway can say that it watched one.
+   */
+  async #hasOutrun(head: EventMark, { generation }: SaleStatus): Promise<boolean> {
+    if (generation !== head.generation) return generation > head.generation;
+    const { scripts } = this.#context;
+    const [first] = await scripts.redis.xrange(scripts.key(this.#sale, 'events'), '-', '+', 'COUNT', 1);
+    return first !== undefined && markOfEvent(first[0], generation).seq > head.seq;
   }
 
   /** They did not happen, so the stream's readers must not get them: a stale Redis may have expired a claim that is sold. */

@@ -26,6 +26,8 @@ export interface GatherOptions {
   lease?: string;
   /** What is known already, and is to be added to. */
   evidence?: Evidence;
+  /** The sale, as it stands, was frozen for a reason other than a loss. */
+  isWhole?: (status: SaleStatus) => boolean;
   /** Ends the waits. */
   signal?: AbortSignal;
 }
@@ -77,7 +79,15 @@ export class Recovery implements SaleRecovery {
   /** Freezes the sale, and waits up to `maxWait` for every gateway that took part. */
   async gather(
     maxWait: number,
-    { running, maxRunningWait = maxWait, pollMs = 100, lease, signal, evidence = new Evidence() }: GatherOptions = {},
+    {
+      running,
+      maxRunningWait = maxWait,
+      pollMs = 100,
+      lease,
+      signal,
+      isWhole,
+      evidence = new Evidence(),
+    }: GatherOptions = {},
   ): Promise<Evidence> {
     const scripts = this.#scripts;
     const sale = this.#sale;
@@ -100,7 +110,8 @@ export class Recovery implements SaleRecovery {
       await sleep(pollMs, undefined, { signal });
       wasFull ||= await isOutOfMemory(scripts, sale);
       await collectReports(scripts, sale, this.inquiry, evidence);
-      const lostNothing = status.frozen === 'recovering' && compareMarks(evidence.latest, status) <= 0;
+      const lostNothing =
+        (status.frozen === 'recovering' || isWhole?.(status)) && compareMarks(evidence.latest, status) <= 0;
       evidence.watched = lostNothing ? status : watchedIn((await scripts.run(sale, { op: 'status' })).status);
       const isAwaited = !evidence.isComplete && evidence.answers < ((await running?.()) ?? 0);
       limit = Math.max(ROUND_MS, evidence.missing.length > 0 ? maxWait : 0, isAwaited ? maxRunningWait : 0);

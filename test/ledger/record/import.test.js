@@ -42,6 +42,22 @@ t.test('a sale of the last release moves while it sells, and then survives a flu
   t.equal(shop.seen.length, 130);
 });
 
+t.test('a sale whose events were trimmed since its import goes on without an operator', async (t) => {
+  const shop = await startShop(t);
+  const { database, config } = await recordedSale(t, server, { shop, sale: { stock: 60 }, events: { keep: 100 } });
+  const old = await spawnGateway(t, withoutDatabase(config), { cli });
+  await buyPatiently(old, 'first');
+  t.match(await dbImport(writeConfig(t, config)), { code: 0 });
+  await inParallel(110, 5, (at) => buyPatiently(old, `refused${at}`, { status: 422 }));
+  await buyPatiently(old, 'second');
+
+  const fresh = await startGateway(t, config);
+  t.equal((await buyPatiently(fresh, 'second')).reason, 'limit_reached');
+  t.equal((await buyPatiently(fresh, 'third')).status, 200);
+  await until(async () => (await recordedUnits(database)).sold === 3);
+  t.match(fresh.logged(/recovered automatically/), [{ sale: 'phone' }]);
+});
+
 t.test('while a gateway keeps a journal, a recovery has both records', async (t) => {
   const shop = await startShop(t);
   const { redis, database, config } = await recordedSale(t, server, { shop, sale: { stock: 8 } });

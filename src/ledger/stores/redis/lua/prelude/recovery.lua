@@ -17,5 +17,5 @@ end
 
 local function unfreeze()
   sale.frozen, sale.inquiry, sale.watched, sale.lease, sale.blocked, changed = nil, nil, nil, nil, nil, true
-  sale.recovery_step = nil
+  sale.recovery_step, sale.refused_in = nil, nil
 end
