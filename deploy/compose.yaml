@@ -22,7 +22,7 @@ services:
       test: [CMD, node, -e, "fetch('http://127.0.0.1:9090/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
       interval: 10s
       timeout: 5s
-    stop_grace_period: 60s # drain_delay, drain_time, and 5s to settle claims
+    stop_grace_period: 60s # drain_delay, drain_time, 5s to settle claims, and 10s to hand journals on
     restart: unless-stopped
     depends_on:
       redis: { condition: service_healthy }
