@@ -213,6 +213,7 @@ export class SaleActivity {
     if (!status || status.frozen || status.archived) return false;
     if (status.queued > 0 || this.#isRestockDue(view)) return true;
     if (!this.#context.lead) return false;
+    if (this.#store?.database && (status.journal_joined ?? 0) > (status.recorded ?? 0)) return true;
     if (status.held > 0 && (status.next_due ?? 0) <= view.now() + TICK_MS) return true;
     if (!this.#webhookConfig || (status.read_to ?? 0) >= status.seq) return false;
     const last = this.#lastVisits.get(view);

@@ -9,6 +9,7 @@ import { configOf } from '../catalogue/entry.js';
 import { adoptStoredSales } from '../catalogue/stored-sales.js';
 import { Lookup } from '../lookup/lookup.js';
 import { uniqueId } from '../model/ids.js';
+import { DATABASE_NODE_PREFIX } from '../model/records.js';
 import { CALL_TIMEOUT_MS } from '../model/timing.js';
 import { PendingWork } from '../record/pending-work.js';
 import { journalFolder, prepareStateDir } from '../record/state-dir.js';
@@ -129,7 +130,8 @@ export class SaleClients {
       if (lead) await Promise.all([this.callbacks.load(), this.refunds.load()]);
       const { database } = store;
       if (database) pending.useDatabase(database.pending, takerFor(this));
-      const workerId = `${database ? node : prepareStateDir(stateDir)} ${listen.host}:${listen.port}/${threadId}`;
+      const gateway = database ? DATABASE_NODE_PREFIX + node : prepareStateDir(stateDir);
+      const workerId = `${gateway} ${listen.host}:${listen.port}/${threadId}`;
       await this.catalogue.load({ log: store.catalogue, workerId, isShared: redis !== undefined, database });
       this.finder.lookup = this.#newLookup(store);
       await this.finder.lookup.sync.load();

@@ -226,6 +226,8 @@ export interface SaleRecord extends EventMark, SaleTerms {
   events_dropped?: number;
   /** Set if the record is in a database: an event that it has, with all before it. It may have later ones. */
   recorded?: number;
+  /** Set with `recorded`: the last event by which a gateway with journals joined. It waits until the database has that. */
+  journal_joined?: number;
   frozen?: 'lost' | 'unknown' | 'recovering';
   /** Set while a recovery is asking the gateways for their journals. */
   inquiry?: string;
@@ -333,6 +335,8 @@ export interface Snapshot {
 
 /** The one name on the roster for all gateways whose record is in a database. */
 export const DATABASE_GATEWAY = 'database';
+/** Among the catalogue's live gateways, each of them has a name of its own, which starts with this. */
+export const DATABASE_NODE_PREFIX = `${DATABASE_GATEWAY}:`;
 
 /** Limits that both stores apply. stores/redis/lua/prelude/sale.lua has the same figures. */
 export const MAX_OPEN_PER_BUYER = 1000;

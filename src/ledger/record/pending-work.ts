@@ -1,8 +1,7 @@
-import { join } from 'node:path';
 import type { Log } from '../../sdk/index.js';
 import type { PendingKind, PendingTables } from './database/shared-tables.js';
 import { FileOutbox, type Outbox } from './outbox.js';
-import { callbacksFolder, owedFolder, refundsFolder } from './pending.js';
+import { callbacksFolder, owedFolder, refundsFolder, reportsFolder } from './pending.js';
 import { PendingRows } from './pending-rows.js';
 import { journalFolder } from './state-dir.js';
 import { Takeover, type Taker } from './takeover.js';
@@ -12,8 +11,6 @@ interface PendingWorkOptions {
   readonly log: Log;
   readonly lead: boolean;
 }
-
-const reportsFolder = (stateDir: string) => join(stateDir, 'index', 'reports');
 
 const FOLDERS: Record<PendingKind, (stateDir: string, sale: string) => string> = {
   owed: (stateDir, sale) => owedFolder(journalFolder(stateDir, sale)),

@@ -19,6 +19,7 @@ export interface Intent extends SettlementReport {
 
 export const owedFolder = (journal: string): string => join(journal, 'owed');
 export const refundsFolder = (stateDir: string): string => join(stateDir, 'refunds');
+export const reportsFolder = (stateDir: string): string => join(stateDir, 'index', 'reports');
 export const callbacksFolder = (stateDir: string): string => join(stateDir, 'callbacks');
 
 /** A file that cannot be read was torn by a crash before anything was promised. The gateway logs it when it starts. */

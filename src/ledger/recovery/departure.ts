@@ -5,14 +5,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { unlessAborted, within } from '../../lib/deadline.js';
 import { messageOf } from '../../lib/errors.js';
+import type { OrderReport } from '../lookup/order-reports.js';
 import { DATABASE_GATEWAY, type EventMark, type HandOverRecord, markOf, type SaleStatus } from '../model/records.js';
 import { CALL_TIMEOUT_MS, POLL_INTERVAL_MS } from '../model/timing.js';
 import { Journal, journalFiles } from '../record/journal.js';
-import { refundsFolder } from '../record/pending.js';
+import { FileOutbox } from '../record/outbox.js';
+import { refundsFolder, reportsFolder } from '../record/pending.js';
 import { journalFolder, journalledSales } from '../record/state-dir.js';
 import type { RecoveryContext } from './context.js';
 import { Evidence } from './evidence.js';
 import { HandOver, MAX_HAND_OVER_MS } from './hand-over.js';
+import { RollbackDetector } from './rollback-detector.js';
 
 const MAX_AT_ONCE = 32;
 /** Of one sale's journal. Both gateways hold its claims in memory. */
@@ -24,6 +27,7 @@ const MAX_OFFERS = 3;
 const RECORDED_POLL_MS = 50;
 const MAX_LOGGED_SALES = 20;
 
+export const OWES_REPORTS = 'it has reports of orders that the index has not taken';
 const ALONE = 'no other gateway is running';
 const KEEP_STATE_DIR = 'keep the state_dir: a recovery needs its journals';
 
@@ -47,7 +51,7 @@ export class Departure {
     try {
       const sales = journalledSales(stateDir);
       if (sales.length === 0) return;
-      const cause = obstacle ?? this.#checkRefunds() ?? (await this.#checkFleet());
+      const cause = obstacle ?? this.#checkRefunds() ?? (await this.#checkReports()) ?? (await this.#checkFleet());
       const causes = await pLimit(MAX_AT_ONCE).map(sales, async (sale) => {
         if (cause !== undefined || signal.aborted) return cause ?? messageOf(signal.reason);
         return unlessAborted(this.#leave(sale), signal).then(() => undefined, messageOf);
@@ -73,6 +77,13 @@ export class Departure {
       : undefined;
   }
 
+  /** Any worker may have left some. One without `told` is only a copy of a report that the index has. */
+  async #checkReports(): Promise<string | undefined> {
+    const { stateDir, log } = this.#context;
+    const reports = await new FileOutbox<OrderReport>(reportsFolder(stateDir), log).read();
+    return reports.some(({ value }) => value.told) ? OWES_REPORTS : undefined;
+  }
+
   /** This gateway's own workers no longer count as live. */
   async #checkFleet(): Promise<string | undefined> {
     const { store, catalogue, gateway } = this.#context;
@@ -90,14 +101,15 @@ export class Departure {
     if (this.#noHeir && record?.recorded === undefined) throw new Error(this.#noHeir);
     if (journalFiles(folder).reduce((sum, file) => sum + statSync(file).size, 0) > MAX_JOURNAL_BYTES)
       throw new Error('the journal is too large to hand over');
-    // Like any call, this checks that the store has all that the journal knows of.
+    // This puts the latest roster into the journal.
     const { code, status } = await store.apply(sale, { op: 'status' });
     if (code !== 'ok') throw new Error('the sale is frozen, or the store does not have it');
     const evidence = new Evidence();
     await evidence.addJournal(folder, sale);
     if (evidence.intents.size > 0) throw new Error('a callback has not been answered');
     const isOnRoster = Object.hasOwn(evidence.gateways, gateway.name);
-    if (!isOnRoster && (evidence.left.has(gateway.name) || evidence.claims.size === 0)) return;
+    const isEmpty = evidence.claims.size + evidence.owed.length === 0;
+    if (!isOnRoster && (evidence.left.has(gateway.name) || isEmpty)) return;
 
     // The journals of other gateways name this one, and only an heir can make a recovery pass over that.
     const hasPeers = Object.keys(evidence.gateways).some((name) => name !== gateway.name && name !== DATABASE_GATEWAY);
@@ -122,8 +134,7 @@ export class Departure {
       const check = (record: HandOverRecord) => this.#checkHeir(record, offeredAt);
       if ((await handOver.after(['offered', 'taken'], signal, check)).stage !== 'stored') return false;
       await handOver.advance('stored', { stage: 'left', left_at: await this.#leaveRoster(sale) });
-      if ((await handOver.after(['left'], signal, check)).stage === 'done') return true;
-      throw new Error('the gateway that took the journal has stopped, or cannot write');
+      return (await handOver.after(['left'], signal, check)).stage === 'done';
     } finally {
       await handOver.end().catch(() => {});
     }
@@ -143,10 +154,16 @@ export class Departure {
   /** Returns the event, which is on the disk by then. */
   async #leaveRoster(sale: string): Promise<EventMark> {
     const { store, stateDir, gateway } = this.#context;
-    const { code, status } = await store.scripts.run(sale, { op: 'leave', name: gateway.name });
+    const folder = journalFolder(stateDir, sale);
+    // The files of all workers may be the only sign that Redis was rolled back, and nothing reads them after this.
+    const { seen } = await RollbackDetector.recall(folder);
+    const { code, status } = await store.scripts.run(sale, { op: 'leave', name: gateway.name, seen });
     if (code !== 'ok') throw new Error('the sale is frozen');
+    // One that has started meanwhile was on the roster already, so it may have sold since the journal was read.
+    const obstacle = await this.#checkFleet();
+    if (obstacle) throw new Error(obstacle);
     const mark = markOf(status);
-    const journal = new Journal(journalFolder(stateDir, sale), { sale, gateway: gateway.name, store: 'redis' });
+    const journal = new Journal(folder, { sale, gateway: gateway.name, store: 'redis' });
     try {
       journal.append({ op: 'leave', at: status.now, mark, left: { [gateway.name]: mark } });
       await journal.sync();

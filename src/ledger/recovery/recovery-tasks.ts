@@ -7,7 +7,7 @@ import type { RedisStore } from '../stores/redis/store.js';
 import type { Store } from '../stores/store.js';
 import { AutoRecovery } from './auto-recovery.js';
 import type { RecoveryContext } from './context.js';
-import { Departure } from './departure.js';
+import { Departure, OWES_REPORTS } from './departure.js';
 import { Heir } from './heir.js';
 import { LiveGateways } from './live-gateways.js';
 import { RosterMember } from './roster.js';
@@ -78,7 +78,7 @@ export class RecoveryTasks {
   /** After `close`, once no worker of the gateway calls the store. `owes`: the index has yet to get some reports. */
   async depart(owes: boolean): Promise<void> {
     if (!this.#heir || !this.#withJournals) return;
-    const unfinished = owes ? 'it has reports of orders that the index has not taken' : undefined;
+    const unfinished = owes ? OWES_REPORTS : undefined;
     await new Departure(this.#withJournals).run(this.#wasReachable ? unfinished : 'Redis is unreachable');
   }
 

@@ -4,7 +4,7 @@ import { Coalescer } from '../../lib/coalescer.js';
 import { within } from '../../lib/deadline.js';
 import { PRESENCE_MS } from '../catalogue/log.js';
 import type { SaleSync } from '../client/sale-sync.js';
-import { DATABASE_GATEWAY, type SaleStatus } from '../model/records.js';
+import { DATABASE_GATEWAY, DATABASE_NODE_PREFIX, type SaleStatus } from '../model/records.js';
 import { CALL_TIMEOUT_MS, POLL_INTERVAL_MS } from '../model/timing.js';
 import type { ScriptResult } from '../stores/redis/scripts.js';
 import type { RecoveryContext } from './context.js';
@@ -24,6 +24,8 @@ type Acknowledgement = ScriptResult & { joined_at: number; unaware: Record<strin
 export class RosterMember {
   /** The running gateways know that this one takes part. */
   #isKnown = false;
+  /** The time for the wait is over, and the database still lacks the join. Callers are then refused, and not held. */
+  #isOverdue = false;
   readonly #sync: SaleSync;
   readonly #context: RecoveryContext;
   /** The `terms_seq` that is in the journal, and the one that the store has had word of. */
@@ -42,7 +44,7 @@ export class RosterMember {
     if (this.#isBehind(status) && !this.#updates.isPending) void this.#updates.run();
   }
 
-  /** Undefined if this gateway may grant. Otherwise it waits, and resolves to false if the store does not answer. */
+  /** Undefined if this gateway may grant. Otherwise it waits, and resolves to false if the store or the database is down. */
   whenKnown(): Promise<boolean> | undefined {
     return this.#isKnown ? undefined : this.#waits.join();
   }
@@ -81,6 +83,7 @@ export class RosterMember {
       const code = await this.#acknowledge().catch(() => undefined);
       if (code === undefined) failures++;
       else if (code !== 'ok') return code === 'ended';
+      else if (this.#isOverdue) return this.#isKnown;
     }
     return true;
   }
@@ -99,8 +102,15 @@ export class RosterMember {
   async #mustWait({ unaware, joined_at, status }: Acknowledgement): Promise<boolean> {
     const { live, catalogue } = this.#context;
     const [names, waited] = [Object.keys(unaware), status.now - joined_at];
+    if (names.length === 0) return false;
     // A gateway that has not heard of the join by then has had a gap in its watch, and so will not vouch for the sale.
-    if (names.length === 0 || waited >= PRESENCE_MS || waited < 0) return false;
+    if (waited >= PRESENCE_MS || waited < 0) {
+      // A database needs no watch: it would pass for the whole sale. It is done without only once no gateway uses it.
+      if (!names.includes(DATABASE_GATEWAY) || !status.recorded) return false;
+      const running = await within(CALL_TIMEOUT_MS, live.names());
+      this.#isOverdue = running.some((name) => name.startsWith(DATABASE_NODE_PREFIX));
+      return this.#isOverdue;
+    }
     if (catalogue.isReturning || names.includes(DATABASE_GATEWAY)) return true;
     if (waited < OLDER_GATEWAY_MS && Object.values(unaware).includes(false)) return true;
     return (await within(CALL_TIMEOUT_MS, live.names())).some((name) => names.includes(name));

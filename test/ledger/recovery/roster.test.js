@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
 import { importSales } from '../../support/catalogue.js';
@@ -154,6 +154,57 @@ t.test('without an heir, a gateway stays on the roster and says that its state_d
   t.match(b.logged(KEEP), [{ level: 'warn', sales: ['phone'], cause: 'no running gateway takes journals' }]);
   t.same(await rosterIn(redis), [nameOf(a), nameOf(b)].sort());
   t.notMatch(await redis.call('KEYS', '*').then(String), 'hand-over');
+});
+
+t.test('a gateway does not leave a Redis that has lost a claim of another of its workers', async (t) => {
+  const { redis, config } = await fleetConfig(t);
+  const [a, b] = await Promise.all([startGateway(t, config), startGateway(t, config)]);
+  await Promise.all([sells(a, 'x'), sells(b, 'y')]);
+  const claim = { ...JSON.parse((await redis.call('HVALS', 'sluice:{phone}:claims'))[0]), id: 'phone.lost' };
+  const { generation, seq } = JSON.parse(await redis.call('GET', 'sluice:{phone}:sale'));
+  const lines = [
+    { format: 1, sale: 'phone', gateway: nameOf(b), store: 'redis' },
+    { op: 'claim', at: Date.now(), mark: { generation, seq: seq + 1, nonce: '1' }, claims: [claim] },
+  ];
+  const file = join(stateDirOf(b), 'journal/phone/000099.jsonl');
+  writeFileSync(file, lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+  await b.stop();
+  t.match(b.logged(KEEP), [{ cause: /frozen/ }]);
+  await until(async () => (await saleAt(a)).state === 'frozen');
+});
+
+t.test("a gateway does not leave while another of its workers owes the index an order's report", async (t) => {
+  const { config } = await fleetConfig(t);
+  const [, b] = await Promise.all([startGateway(t, config), startGateway(t, config)]);
+  await sells(b, 'x');
+  const folder = join(stateDirOf(b), 'index/reports');
+  const value = { order: '7', report: { how: 'confirm', heard: Date.now() }, told: [] };
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, 'other.json'), JSON.stringify({ format: 1, value }));
+  await b.stop();
+  t.match(b.logged(KEEP), [{ cause: /reports of orders/ }]);
+});
+
+t.test('a gateway that joins a sale in a database grants nothing until the database has its name', async (t) => {
+  const server = await startDatabase(t, 'postgres');
+  const { database, config } = await recordedSale(t, server, { shop, sales: undefined });
+  const first = await startGateway(t, config);
+  await importSales(
+    first,
+    Array.from({ length: 20 }, (_, at) => ({ name: `s${at}`, sku: `p${at}`, stock: 9 })),
+  );
+  await inParallel(2, 2, (at) => sells(first, 'x', `p${at}`));
+  await first.stop();
+  // The sales are idle on this one.
+  await startGateway(t, config);
+  const journalled = await startGateway(t, { ...config, database: undefined });
+  await sells(journalled, 'y', 'p0');
+  t.match(JSON.stringify(await database.query("select * from sluice_sales where name = 's0'")), nameOf(journalled));
+
+  await server.stop();
+  t.equal((await buy(journalled, 'y', { sku: 'p1' })).reason, 'store_unavailable');
+  await server.start();
+  await sells(journalled, 'y', 'p1');
 });
 
 t.test('a gateway whose sale is in a database leaves without an heir', async (t) => {

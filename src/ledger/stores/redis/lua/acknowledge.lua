@@ -7,7 +7,10 @@ return transition(function()
   local name = input.gateway.name
   -- Another process with the same state directory may have taken the name off the roster.
   local has_rejoined = redis.call('HSET', GATEWAYS, name, input.gateway.address) == 1
-  if has_rejoined then record_terms('joined') end
+  if has_rejoined then
+    record_terms('joined')
+    note_join(name)
+  end
   local own = not has_rejoined and decode(redis.call('HGET', ACKS, name))
     or { knows = 0, joined = sale.terms_seq, at = now }
   own.knows = math.max(own.knows, input.knows)

@@ -16,5 +16,6 @@ return transition(function()
   elseif joined then
     record_terms('joined')
   end
+  if joined then note_join(input.gateway.name) end
   return 'ok'
 end, { unopened = true, archived = true })

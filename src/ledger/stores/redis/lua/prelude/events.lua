@@ -49,6 +49,11 @@ local function record_terms(event, ...)
   sale.terms_seq = sale.seq
 end
 
+-- After a join's event. It makes gateways with a database record the event, even if the sale is idle there.
+local function note_join(name)
+  if name ~= DATABASE_GATEWAY and (sale.recorded or 0) > 0 then sale.journal_joined = sale.terms_seq end
+end
+
 local function has_event(mark)
   -- A recovery has accounted for every event of earlier generations.
   if mark.generation ~= sale.generation then return mark.generation < sale.generation end
