@@ -97,7 +97,7 @@ function* saleProblems({ config, routes }: BuiltConfig, hidden: Map<number, stri
     const sale = config.root.at('sales', name);
     if (!roles.some(({ claims }) => claims?.some((one) => one.name === name)))
       yield sale.problem('no route guards this sale, so its stock is not enforced');
-    if (config.redis && starts_at === undefined)
+    if (config.redis && !config.database && starts_at === undefined)
       yield sale.problem(
         'without starts_at, losing Redis and every journal at once looks like a new sale, with full stock',
       );

@@ -157,7 +157,9 @@ async function openContext(config: Settings, store: Store): Promise<SaleContext>
   const hasCopy = redis !== undefined && stateDir !== NO_STATE_DIR;
   const catalogue = await OperatorCatalogue.read(store.catalogue, hasCopy ? stateDir : undefined, warn, store.database);
   if (redis && !hasCopy && !store.database && catalogue.replica.size === 0)
-    warn("Redis has no catalogue of sales; if it has lost its data, add --state-dir DIR for a gateway's copy");
+    warn(
+      "Redis has no catalogue of sales; if it has lost its data, add --state-dir DIR for a gateway's copy, or --database URL",
+    );
   return new SaleContext(config, store, catalogue);
 }
 

@@ -1,4 +1,4 @@
-import type { SaleStatus } from '../../ledger/model/records.js';
+import { DATABASE_GATEWAY, type SaleStatus } from '../../ledger/model/records.js';
 import type { Evidence } from '../../ledger/recovery/evidence.js';
 import { RecoveryLease } from '../../ledger/recovery/lease.js';
 import { lookupOptions } from '../../ledger/recovery/lookup-options.js';
@@ -115,6 +115,12 @@ const UNANSWERED =
   'A running gateway has not handed over its journal in time; try again, perhaps with a longer --wait.';
 const NO_JOURNAL = 'No journal at hand knows of any claim, but a gateway that is not running may have sold units.';
 
+function sourcesOf({ heard }: Evidence): string {
+  const journals = (count: number) => `the journals of ${counted(count, 'gateway')}`;
+  if (!heard.has(DATABASE_GATEWAY)) return journals(heard.size);
+  return heard.size === 1 ? 'the database' : `the database and ${journals(heard.size - 1)}`;
+}
+
 /** The sale once the store has expired the holds that ran out while it was frozen. Each call expires a batch. */
 async function afterSweep(context: SaleContext, name: string, reopenedAt: number): Promise<SaleStatus> {
   for (;;) {
@@ -163,9 +169,7 @@ async function rebuildSale(
     throw new OperatorError(`${name} stays frozen, since no journal knows of it; ${remedies}`);
   }
   const status = await reopen(context, name, recovery, evidence, { sold, paused });
-  const lines = [
-    `${name} is recovered: ${counted(evidence.claims.size, 'claim')}, from the journals of ${counted(evidence.heard.size, 'gateway')}.`,
-  ];
+  const lines = [`${name} is recovered: ${counted(evidence.claims.size, 'claim')}, from ${sourcesOf(evidence)}.`];
   if (status.unlisted > 0 && !status.archived)
     lines.push(`${status.unlisted} sold units have no known claim, so their buyers' limits are lost.`);
   if (sold !== undefined && status.sold > sold)

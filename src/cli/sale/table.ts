@@ -23,8 +23,12 @@ function notesOn(sales: readonly ShownSale[]): string[] {
   const saidByShop = sales.filter(({ state, shop_sold_out }) => state === 'sold_out' && shop_sold_out);
   return [
     ...(frozen.length > MAX_NOTES
-      ? [`The figures of ${frozen.length} frozen sales may be incomplete until you run: sluice sale recover --all`]
-      : frozen.map((name) => `${name}'s figures may be incomplete until you run: sluice sale recover ${name}`)),
+      ? [
+          `The figures of ${frozen.length} frozen sales may be incomplete until they recover, or you run: sluice sale recover --all`,
+        ]
+      : frozen.map(
+          (name) => `${name}'s figures may be incomplete until it recovers, or you run: sluice sale recover ${name}`,
+        )),
     ...(unknown.length > MAX_NOTES ? [`${unknown.length} of the sales`] : unknown).map(
       (name) => `No gateway has opened ${name} in this config's ledger yet.`,
     ),

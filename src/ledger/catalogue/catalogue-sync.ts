@@ -310,7 +310,8 @@ export class CatalogueSync implements ReplicaOwner {
     }
     await (this.file.hasPending ? this.#sendFile() : replica.pull());
     // A store that has just come back may be empty, until the other gateways have put their copies back.
-    this.isKnown ||= !this.isReturning;
+    // One that was rolled back may lack a sale that only the database has.
+    this.isKnown ||= !this.isReturning && this.#record?.isRead !== false;
     await this.#save({});
     const opened = [...this.#toMark].filter((name) => !replica.opened.has(name) && this.#isRecorded(name));
     if (opened.length > 0) await replica.append({ batch: { opened }, kind: 'merge' });

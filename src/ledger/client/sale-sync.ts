@@ -321,6 +321,10 @@ export class SaleSync {
     const { name, stock } = this.view.config;
     const { catalogue } = this.#context;
     void catalogue.markOpened(name);
+    if (status.recorded !== undefined && !this.store.database && this.#context.lead) {
+      const message = 'the sale is in a database, and this gateway has no "database", so a recovery needs its journal';
+      this.#log.warn({ sale: name }, message);
+    }
     if (status.stock === stock || status.archived || !catalogue.file.sales.has(name)) return;
     const message = `the ledger's stock stands, not the file's; to change it, run: sluice sale restock ${name} ${stock}`;
     this.#log.warn({ sale: name, ledger: status.stock, file: stock }, message);

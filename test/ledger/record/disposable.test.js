@@ -173,14 +173,16 @@ t.test('sales from the API and queued orders outlast the loss of Redis and of ev
   t.strictSame([filesOf(old), filesOf(fresh)], [['gateway.yaml'], ['gateway.yaml']]);
 });
 
-t.test('without its catalogue the database confirms no edit, and an empty Redis is not believed', async (t) => {
+t.test('without its catalogue the database confirms no edit, and a rolled-back Redis is not believed', async (t) => {
   const { redis, database, config } = await setUp(t, { sales: { other: { sku: 'other', stock: 1 } } });
   const old = await startGateway(t, config);
+  await redis.call('SAVE');
   await addSales(old, { phone: { stock: 0 } });
   await database.query('alter table sluice_catalogue rename to away');
   await t.rejects(putSale(old, 'watch', { sku: 'watch', stock: 1 }), /not confirmed/);
   await old.stop();
-  await redis.call('FLUSHALL');
+  await redis.kill();
+  await redis.start();
 
   const fresh = await startGateway(t, config);
   for (const sku of ['phone', 'ordinary']) t.equal((await sendOrder(fresh, 'ann', sku)).result, 'store_unavailable');

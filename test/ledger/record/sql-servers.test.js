@@ -142,6 +142,7 @@ for (const dialect of DIALECTS) {
       await database.probe();
       t.strictSame((await database.sales.readContents('phone')).claims, [queued]);
       await t.rejects(connectDatabase(t, url, { prefix: 'other_' }), /denied.*; run "sluice db migrate" as a user/);
+      t.match(await check({ url, prefix: 'other_' }), { code: 1, stderr: /denied.*; run "sluice db migrate"/ });
 
       await empty.query(`revoke delete on ${isPostgres ? 'sluice_news' : `${empty.name}.*`} from shop_writer`);
       t.match(await check(url), { code: 1, stderr: /failed +database: the database cannot be used: .*denied/ });

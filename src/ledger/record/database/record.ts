@@ -65,8 +65,10 @@ export class DatabaseRecord {
       },
       onLostCommits: (sale) => log.error({ sale }, 'the database has lost commits; they are copied from Redis again'),
     };
-    const help = 'Workers on which the database does not take a commit in time.';
-    this.metrics.gauge('sluice_database_workers_down', help, {}, () => Number(this.#health.isDown));
+    const help = 'Workers on which the database does not take a probe or a commit in time.';
+    this.metrics.gauge('sluice_database_workers_down', help, {}, () =>
+      Number(this.#health.isDown || this.#failing.size > 0),
+    );
   }
 
   /** For a gateway: begins to probe the database, and to limit each wait to what a buyer can bear. */
@@ -132,6 +134,7 @@ export class DatabaseRecord {
   }
 
   rest(sale: string): void {
+    this.#failing.delete(sale);
     this.#sales.get(sale)?.rest();
   }
 

@@ -87,7 +87,9 @@ export class RecordedSale {
     if (!sameMark(row.head, batch.after)) return true;
     // Freezing it would stop the gateways that are selling it from their journals.
     if (row.head.seq === 0 && !batch.continues && !batch.status.frozen)
-      throw new OperatorError('the sale began before the database was set; run: sluice db import');
+      throw new OperatorError(
+        'this database lacks the sale; check its URL, or if the sale began without it, run: sluice db import',
+      );
     return false;
   }
 

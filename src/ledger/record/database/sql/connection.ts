@@ -27,6 +27,8 @@ export interface SqlConnection {
   begin(timeout: number): Promise<void>;
   describeServer(): Promise<ServerFacts>;
   hasTable(name: string): Promise<boolean>;
+  /** Rejects unless the user may create that table. It creates nothing. */
+  tryCreating(name: string): Promise<void>;
   /** Waits for the lock of this name, which it keeps until the connection is closed, or at least until the commit. */
   lock(name: string): Promise<void>;
   /** Ends other gateways' stalled transactions, where the server's own timeouts do not. */

@@ -31,6 +31,13 @@ export async function readSchemaState(connection: SqlConnection, { prefix }: Dat
   return { version, pending: MIGRATIONS.filter((migration) => migration.version > version) };
 }
 
+/** For an error in creating a table. */
+export function withMigrationAdvice(error: unknown): unknown {
+  if (error instanceof DatabaseError && error.isMisconfigured)
+    error.message += '; run "sluice db migrate" as a user who may create tables, and grant this one their use';
+  return error;
+}
+
 /**
  * Applies the pending migrations, and returns the state that it found. Of several callers at once, one applies them
  * while the others wait. The caller has begun a transaction, and afterwards commits and closes the connection.
@@ -46,9 +53,7 @@ export async function migrate(connection: SqlConnection, config: DatabaseConfig)
       await connection.query(`insert into ${table} values (${version}, ${compatibleFrom}, current_timestamp(3))`);
     }
   } catch (error) {
-    if (!(error instanceof DatabaseError && error.isMisconfigured)) throw error;
-    error.message += '; run "sluice db migrate" as a user who may create tables, and grant this one their use';
-    throw error;
+    throw withMigrationAdvice(error);
   }
   return state;
 }

@@ -118,6 +118,11 @@ export class MysqlConnection implements SqlConnection {
     return rows.length > 0;
   }
 
+  /** MySQL cannot roll DDL back, but it checks the grants of a statement that is only prepared. */
+  async tryCreating(name: string): Promise<void> {
+    await this.query('prepare trial from ?', [`create table ${name} (id integer)`]);
+  }
+
   async lock(name: string): Promise<void> {
     // All of a server's databases share these names, which have at most 64 characters.
     const key = hash('sha256', `${this.#config.name} ${name}`);

@@ -113,6 +113,11 @@ export class PostgresConnection implements SqlConnection {
     return rows.length > 0;
   }
 
+  /** The caller rolls its transaction back. */
+  async tryCreating(name: string): Promise<void> {
+    await this.query(`create table ${name} (id integer)`);
+  }
+
   async lock(name: string): Promise<void> {
     await this.query('select pg_advisory_xact_lock(hashtext($1))', [name]);
   }

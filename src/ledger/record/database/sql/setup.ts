@@ -2,7 +2,7 @@ import type { DatabaseConfig } from '../../../../config/config.js';
 import { unlessAborted } from '../../../../lib/deadline.js';
 import type { Connect, ServerFacts, SqlConnection } from './connection.js';
 import { DatabaseError } from './errors.js';
-import { migrate, readSchemaState, type SchemaState } from './migrate.js';
+import { migrate, readSchemaState, type SchemaState, withMigrationAdvice } from './migrate.js';
 import { TABLES } from './migrations.js';
 import { timeLimit } from './pool.js';
 
@@ -55,7 +55,11 @@ async function tryGrants(connection: SqlConnection, { prefix }: DatabaseConfig):
 export async function inspect(connection: SqlConnection, config: DatabaseConfig): Promise<SetupReport> {
   try {
     const report = await limited(GREETING_TIMEOUT_MS, greet(connection, config));
-    if (report.schema.pending.length === 0) await limited(GREETING_TIMEOUT_MS, tryGrants(connection, config));
+    const isCurrent = report.schema.pending.length === 0;
+    const trying = isCurrent ? tryGrants(connection, config) : connection.tryCreating(`${config.prefix}trial`);
+    await limited(GREETING_TIMEOUT_MS, trying).catch((error) => {
+      throw isCurrent ? error : withMigrationAdvice(error);
+    });
     await limited(GREETING_TIMEOUT_MS, connection.query('rollback'));
     return report;
   } finally {
