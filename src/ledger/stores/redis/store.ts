@@ -1,9 +1,6 @@
 import type { EventsConfig, RedisConfig } from '../../../config/config.js';
-import { backoff } from '../../../lib/backoff.js';
-import { Coalescer } from '../../../lib/coalescer.js';
 import { connect } from '../../../redis/connect.js';
 import type { Clock, Log } from '../../../sdk/index.js';
-
 import type { Sample } from '../../../telemetry/metric-registry.js';
 import type { Audit } from '../../model/audit.js';
 import type { Command, CommandResult } from '../../model/commands.js';
@@ -28,7 +25,7 @@ import { RollbackDetector } from '../../recovery/rollback-detector.js';
 import type { Store } from '../store.js';
 import { RedisCatalogueLog } from './catalogue-log.js';
 import { RedisChanges } from './changes.js';
-import { checkHeads } from './head-check.js';
+import { HeadCheck } from './head-check.js';
 import { LedgerConnection } from './ledger-connection.js';
 import { auditClaims, eventOf, readPage, readSnapshot, scanClaims } from './reading.js';
 import { RecordedSteps, type StepReply } from './recorded-steps.js';
@@ -38,8 +35,6 @@ import { Subscriber } from './subscriber.js';
 
 /** Losing one of these in a failover could sell a unit or send an order twice. */
 const NEED_REPLICAS = new Set(['claim', 'pay', 'cart', 'take', 'ordered', 'settle', 'expect', 'adjust']);
-
-const HEAD_CHECK_RETRY = { initial: 500, max: 30_000 };
 
 export interface RedisStoreOptions {
   config: RedisConfig;
@@ -65,7 +60,8 @@ export class RedisStore implements Store {
   /** Set with `database`. */
   readonly record: DatabaseRecord | undefined;
   readonly #recordedSteps: RecordedSteps | undefined;
-  readonly #headChecks = new Coalescer(() => this.#checkHeads());
+  /** Only the lead worker has one. */
+  readonly #headCheck: HeadCheck | undefined;
   readonly #options: RedisStoreOptions;
   readonly #connection: LedgerConnection;
   readonly #detectors = new Map<string, Promise<RollbackDetector>>();
@@ -74,9 +70,6 @@ export class RedisStore implements Store {
   readonly #answeredInquiries = new Map<string, string>();
   readonly #warned = new Set<string>();
   #subscriber: Subscriber | undefined;
-  #headCheckTimer: NodeJS.Timeout | undefined;
-  #failedHeadChecks = 0;
-  #isClosed = false;
 
   constructor(options: RedisStoreOptions) {
     const { config, gateway, database, log } = options;
@@ -94,10 +87,11 @@ export class RedisStore implements Store {
     this.index = new RedisSaleIndex(this.scripts, this.#connection);
     followConnection(this.scripts.redis, () => this.#continuities.values());
     if (!database) return;
-    const onChance = () => void (options.lead && this.#headChecks.run());
-    this.record = new DatabaseRecord({ database, source: new RedisChanges(this.scripts), log, onBack: onChance });
+    const checkHeads = () => this.#headCheck?.begin();
+    this.record = new DatabaseRecord({ database, source: new RedisChanges(this.scripts), log, onBack: checkHeads });
     this.#recordedSteps = new RecordedSteps(this.record, gateway !== undefined);
-    for (const event of ['ready', '+node', '-node']) this.scripts.redis.on(event, onChance);
+    this.#headCheck = options.lead ? new HeadCheck(this, database.sales, this.record) : undefined;
+    for (const event of ['ready', '+node', '-node']) this.scripts.redis.on(event, checkHeads);
   }
 
   /** Waits a little for Redis. It rejects only for what waiting would not cure. */
@@ -245,7 +239,7 @@ export class RedisStore implements Store {
   }
 
   async close(): Promise<void> {
-    this.#isClosed = true;
+    this.#headCheck?.close();
     this.record?.close();
     this.#connection.close();
     this.#subscriber?.close();
@@ -268,29 +262,11 @@ export class RedisStore implements Store {
     if (!detector) {
       const { stateDir, gateway, lead } = this.#options;
       const folder = journalFolder(stateDir, sale);
-      detector = RollbackDetector.recall(
-        folder,
-        gateway && !this.record ? { sale, gateway: gateway.name, store: 'redis' } : undefined,
-        lead,
-      );
+      const header = gateway && !this.record ? ({ sale, gateway: gateway.name, store: 'redis' } as const) : undefined;
+      detector = RollbackDetector.recall(folder, header, lead);
       this.#detectors.set(sale, detector);
     }
     return detector;
-  }
-
-  /** It never rejects. A failure is tried again, since a cluster gives no sign when its failover is over. */
-  async #checkHeads(): Promise<void> {
-    const [database, record] = [this.database as Database, this.record as DatabaseRecord];
-    const check = (sale: string) => record.readHead(sale).then(() => this.apply(sale, { op: 'status' }));
-    clearTimeout(this.#headCheckTimer);
-    if (this.#isClosed) return;
-    try {
-      await checkHeads({ tables: database.sales, peek: (sales) => this.peek(sales), check });
-      this.#failedHeadChecks = 0;
-    } catch {
-      const pause = backoff(this.#failedHeadChecks++, HEAD_CHECK_RETRY);
-      this.#headCheckTimer = setTimeout(() => this.#headChecks.run(), pause).unref();
-    }
   }
 
   #answerInquiry(sale: string, inquiry: string | undefined): void {
