@@ -18,8 +18,8 @@ export class Fleet {
   /** By host, how many faults keep its gateway from starting. */
   #heldDown = new Map();
 
-  constructor(plan, resolve, onLive) {
-    const start = (host) => new Gateway(plan, host, onLive);
+  constructor(plan, resolve, events) {
+    const start = (host) => new Gateway(plan, host, events);
     this.add = () => {
       this.hosts.push(new Host(`gateway-${this.hosts.length + 1}`, resolve));
       this.gateways.push(start(this.hosts.at(-1)));

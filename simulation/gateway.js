@@ -12,6 +12,7 @@ const SETTLE_TIMEOUT_MS = 5000;
 // What the ledger logs.
 const CANNOT_KEEP = /^cannot write pending settlements to the database/;
 const CAN_KEEP = /^pending settlements are written to the database again/;
+const PAID_WITHOUT_UNIT = /^the shop may have been paid for a claim that has no unit/;
 const HAS_LEFT = /no recovery needs its state_dir/;
 
 export const logTo = (onMessage) =>
@@ -20,7 +21,7 @@ export const logTo = (onMessage) =>
       level,
       (facts, message) => {
         trace(level, message, facts);
-        onMessage?.(message);
+        onMessage?.(message, facts);
       },
     ]),
   );
@@ -35,21 +36,24 @@ export class Gateway {
   isStopping = false;
   /** It has stopped cleanly, and says that its disk is no longer needed. */
   hasLeft = false;
-  log = logTo((message) => {
+  log = logTo((message, facts) => {
     if (CANNOT_KEEP.test(message)) this.keepsSettlements = false;
     if (CAN_KEEP.test(message)) this.keepsSettlements = true;
     if (HAS_LEFT.test(message)) this.hasLeft = true;
+    if (PAID_WITHOUT_UNIT.test(message)) this.#events.onPaidWithoutUnit(facts.claim);
   });
   #plan;
+  #events;
   #saleClients;
   #inFlight = 0;
 
-  /** `onLive` runs in the gateway's process once it takes requests. */
-  constructor(plan, host, onLive) {
+  /** `events` has `onLive`, for when it takes requests, and `onPaidWithoutUnit`. Both run in the gateway's process. */
+  constructor(plan, host, events) {
+    this.#events = events;
     this.#plan = plan;
     this.host = host;
     this.process = new Process(host.name, host);
-    this.process.after(0, () => this.#start().then(() => onLive(this)));
+    this.process.after(0, () => this.#start().then(() => events.onLive(this)));
   }
 
   get isBusy() {

@@ -83,6 +83,13 @@ export class Operator {
     return open.length;
   }
 
+  /** For a callback of unknown result whose claim has no unit. Only a gateway's log tells of it. */
+  refundIfPaid(claim) {
+    const { traffic } = this.#round;
+    const order = traffic.shop.orders.get(claim);
+    traffic.shop.process.after(0, () => order.isPaid && !order.isRefunded && traffic.refund(order));
+  }
+
   /** Runs `sluice sale recover --complete`, with every gateway's journal. Returns whether it has recovered the sale. */
   async #recover({ name }) {
     const { plan, fleet } = this.#round;

@@ -32,7 +32,10 @@ class Round {
   constructor(plan) {
     this.plan = plan;
     this.traffic = new Traffic(this);
-    this.fleet = new Fleet(plan, this.resolve, (gateway) => this.traffic.deliverQueues(gateway));
+    this.fleet = new Fleet(plan, this.resolve, {
+      onLive: (gateway) => this.traffic.deliverQueues(gateway),
+      onPaidWithoutUnit: (claim) => this.operator.refundIfPaid(claim),
+    });
     this.operator = new Operator(this);
   }
 
