@@ -7,6 +7,7 @@ import { inParallel, manualClock } from '../../support/wait.js';
 
 const quiet = { debug() {}, info() {}, warn() {}, error() {} };
 const TERMS = { per_user: 1000, max_lapses: 3, hold: 1000 };
+const gateway = { name: 'a', address: 'a' };
 const HOLDS = 3000;
 
 const number = (index) => String(index).padStart(5, '0');
@@ -14,7 +15,13 @@ const number = (index) => String(index).padStart(5, '0');
 async function openSale(t, { redis }, stock) {
   const [clock, stateDir] = [manualClock(), scratchFolder(t)];
   const store = redis
-    ? new RedisStore({ config: { url: new URL(redis), prefix: '', min_replicas: 0 }, stateDir, log: quiet, clock })
+    ? new RedisStore({
+        config: { url: new URL(redis), prefix: '', min_replicas: 0 },
+        stateDir,
+        log: quiet,
+        clock,
+        gateway,
+      })
     : await openEmbedded(stateDir, clock, quiet);
   await store.start?.();
   t.teardown(() => store.close());
@@ -63,3 +70,20 @@ onBothLedgers(t, 'the newest 10,000 ids that were given back before they arrived
   t.equal((await store.snapshot('s')).claims.length, 10_000);
   t.equal((await claim('10499')).code, 'hold_expired');
 });
+
+onBothLedgers(
+  t,
+  "a payment of unknown result that overtakes its queued order's answer ends in doubt",
+  async (t, ledger) => {
+    const { apply, clock } = await openSale(t, ledger, 1);
+    const [id, queue] = ['s.a', { backlog: 1, max_tries: 1, request: 'sealed' }];
+    const doubt = () => apply({ op: 'settle', id, how: 'doubt', per_user: 1 });
+    await apply({ op: 'claim', id, buyer: 'a', quantity: 1, ...TERMS, queue });
+    t.match((await doubt()).claims, [{ state: 'queued' }], 'an order that was never sent cannot have been paid for');
+    await apply({ op: 'take', attempt: 'try', within: 1000, count: 1 });
+    await doubt();
+    await apply({ op: 'ordered', id, attempt: 'try', per_user: 1, hold: 1000, order: '7' });
+    clock.advance(2000);
+    t.match((await apply({ op: 'find', id })).found, [{ state: 'in_doubt', order: '7' }]);
+  },
+);

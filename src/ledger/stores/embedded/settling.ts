@@ -81,7 +81,9 @@ export const settlers: Record<SettlementReport['how'], Settler> = {
 
   doubt(step, claim, report, perUser) {
     const { state } = claim;
-    if (isPaid(state) || state === 'refunded' || state === 'queued' || isOutdated(claim, report)) return 'ok';
+    // The shop may have a queued order, and a payment for it, before its answer to the delivery is recorded.
+    const isUnsent = state === 'queued' && !claim.attempt && !claim.reached;
+    if (isPaid(state) || state === 'refunded' || isUnsent || isOutdated(claim, report)) return 'ok';
     const earlier = claim.paying_at?.unknown;
     const latest = report.at === undefined ? earlier : Math.max(report.at, earlier ?? 0);
     const isRepeat = state === 'in_doubt' && claim.callbacks?.unknown !== undefined && latest === earlier;

@@ -87,7 +87,9 @@ end
 
 -- The callback named `unknown` is overdue from the start and never ends, so only a settlement ends this doubt.
 function settlers.doubt(claim, report)
-  if PAID[claim.state] or claim.state == 'refunded' or claim.state == 'queued' or is_outdated(claim, report) then return end
+  -- The shop may have a queued order, and a payment for it, before its answer to the delivery is recorded.
+  local is_unsent = claim.state == 'queued' and not claim.attempt and not claim.reached
+  if PAID[claim.state] or claim.state == 'refunded' or is_unsent or is_outdated(claim, report) then return end
   local earlier = (claim.paying_at or {}).unknown
   local latest = report.at and math.max(report.at, earlier or 0) or earlier
   local is_repeat = claim.state == 'in_doubt' and (claim.callbacks or {}).unknown and latest == earlier
