@@ -48,16 +48,18 @@ const SCRIPT_KEYS = [
 export type KeyName = (typeof SCRIPT_KEYS)[number] | 'reports' | 'fence' | `answer:${string}` | `v1:${string}`;
 
 export type ClaimCommand = Extract<Command, { op: 'claim' }>;
+export type OrderedCommand = Extract<Command, { op: 'ordered' }>;
 
 /** A command as its script takes it. */
-export type ScriptCommand = Exclude<Command, ClaimCommand> | { op: 'claim'; batch: ClaimCommand[] };
+export type ScriptCommand =
+  Exclude<Command, ClaimCommand> | { op: 'claim'; batch: ClaimCommand[] } | { op: 'ordered'; batch: OrderedCommand[] };
 
 export interface ScriptResult extends CommandResult {
   /** Given when the caller's `terms_seq` is out of date. */
   gateways: Record<string, string> | undefined;
   /** For a sale that is in a database: the step has written an event. */
   has_events?: true;
-  /** For a batch of claims, unless the sale refused them all. */
+  /** For a batch, unless the sale refused them all. */
   results?: { code: CommandResult['code']; claims?: Claim[] }[];
   /** Reports that were stored for an order that is not known yet, for the journal. */
   news?: OrderNews[];

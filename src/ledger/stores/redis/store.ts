@@ -30,7 +30,8 @@ import { LedgerConnection } from './ledger-connection.js';
 import { auditClaims, eventOf, readPage, readSnapshot, scanClaims } from './reading.js';
 import { RecordedSteps, type StepReply } from './recorded-steps.js';
 import { RedisSaleIndex } from './sale-index.js';
-import type { ClaimCommand, ScriptCommand, ScriptResult, Scripts } from './scripts.js';
+import type { ClaimCommand, OrderedCommand, ScriptCommand, ScriptResult, Scripts } from './scripts.js';
+import { StepBatches } from './step-batches.js';
 import { Subscriber } from './subscriber.js';
 
 /** Losing one of these in a failover could sell a unit or send an order twice. */
@@ -66,7 +67,15 @@ export class RedisStore implements Store {
   readonly #connection: LedgerConnection;
   readonly #detectors = new Map<string, Promise<RollbackDetector>>();
   readonly #continuities = new Map<string, Continuity>();
-  readonly #batches = new Map<string, { batch: ClaimCommand[]; reply: Promise<StepReply> }>();
+  /** The listener hands over a turn's requests together. The shop's answers come one by one, until the turn ends. */
+  readonly #claims = new StepBatches<ClaimCommand>(
+    (sale, batch) => this.#run(sale, { op: 'claim', batch }),
+    (send) => process.nextTick(send),
+  );
+  readonly #answers = new StepBatches<OrderedCommand>(
+    (sale, batch) => this.#run(sale, { op: 'ordered', batch }),
+    (send) => setImmediate(send),
+  );
   readonly #answeredInquiries = new Map<string, string>();
   readonly #warned = new Set<string>();
   #subscriber: Subscriber | undefined;
@@ -109,24 +118,10 @@ export class RedisStore implements Store {
   }
 
   apply(sale: string, command: Command): Promise<CommandResult> {
-    return command.op === 'claim' ? this.#claim(sale, command) : this.#run(sale, command);
-  }
-
-  /** The claims of one turn of the loop share a script call, a journal entry and a message to the other gateways. */
-  async #claim(sale: string, claim: ClaimCommand): Promise<CommandResult> {
-    let pending = this.#batches.get(sale);
-    if (!pending) {
-      const batch: ClaimCommand[] = [];
-      const send = () => {
-        this.#batches.delete(sale);
-        return this.#run(sale, { op: 'claim', batch });
-      };
-      pending = { batch, reply: new Promise((resolve) => process.nextTick(() => resolve(send()))) };
-      this.#batches.set(sale, pending);
-    }
-    const index = pending.batch.push(claim) - 1;
-    const { code, status, results, is_record_down } = await pending.reply;
-    return { code, status, is_record_down, claims: [], ...results?.[index] };
+    if (command.op === 'claim') return this.#claims.apply(sale, command);
+    // A queued order's answer has a key of its own, which a script must be given.
+    if (command.op === 'ordered' && command.answer === undefined) return this.#answers.apply(sale, command);
+    return this.#run(sale, command);
   }
 
   #run(sale: string, command: ScriptCommand): Promise<StepReply> {

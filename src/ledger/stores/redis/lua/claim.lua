@@ -32,15 +32,4 @@ local function claim_one()
   return 'ok'
 end
 
-return transition(function()
-  local call = input
-  extras.results = {}
-  for i, one in ipairs(call.batch) do
-    one.nonce, one.events = call.nonce, call.events
-    input, shown = one, {}
-    local code = claim_one()
-    extras.results[i] = { code = code, claims = shown[1] and shown }
-  end
-  input, shown = call, {}
-  return 'ok'
-end)
+return transition(batched(claim_one))

@@ -1,7 +1,8 @@
 -- The shop has taken an order, or a payment. The claim is sold, or with `hold`, waits that long for its payment. Reports
 -- that came before the order's id was known are then applied.
 -- Input    id, attempt, per_user, hold, order (the shop's id for it), checked_out, answer, heard,
---          is_payment (the request paid for `order`, and did not place it)
+--          is_payment (the request paid for `order`, and did not place it);
+--          or batch: several of those, none with `answer`
 -- Results  ok, not_found, refund_due
 
 local function take_answer(claim, facts, names_order)
@@ -26,7 +27,7 @@ local function take_answer(claim, facts, names_order)
   change('ordered', claim, facts)
 end
 
-return transition(function()
+return transition(batched(function()
   local claim = get_claim(input.id)
   if not claim or claim.quantity == 0 then return 'not_found' end
   keep_answer()
@@ -37,4 +38,4 @@ return transition(function()
   if news then apply_news(news, claim.id) end
   with_latest_claims({ claim })
   return shown[1].state == 'refund_due' and 'refund_due' or 'ok'
-end)
+end))

@@ -55,6 +55,23 @@ local function transition(step, allow)
   return reply(step())
 end
 
+-- Makes a step run for each input in `batch`, in order, with a result for each in `results`. Without `batch` it runs once.
+local function batched(step)
+  if not input.batch then return step end
+  return function()
+    local call = input
+    extras.results = {}
+    for i, one in ipairs(call.batch) do
+      one.nonce, one.events = call.nonce, call.events
+      input, shown = one, {}
+      local code = step()
+      extras.results[i] = { code = code, claims = shown[1] and shown }
+    end
+    input, shown = call, {}
+    return 'ok'
+  end
+end
+
 -- Runs a step of the recovery that `input.inquiry` names, unless another has begun since, or Redis has lost a step.
 local function recovery(step)
   return reply(continues_recovery() and step() or 'overtaken')
