@@ -22,6 +22,7 @@ const options = new Command('node bench/record.js')
   .option('--paced <count>', 'orders that then come at --rate, for the latency', whole, 10_000)
   .option('--rate <count>', 'of those, a second', whole, 1000)
   .option('--refusals <count>', 'orders that come when all is sold', whole, 100_000)
+  .addOption(new Option('--on-success <mode>', 'sell also settles each claim').choices(['hold', 'sell']).default('hold'))
   .addOption(new Option('--record <names...>').choices(RECORDS).default(RECORDS))
   .parse()
   .opts();
@@ -128,7 +129,7 @@ async function measureGrants({ gateway, redis, database }) {
 
 /** The gateway also polls and probes by the clock, so the same time is then counted without a crowd. */
 async function measureRefusals({ gateway, database }) {
-  await until(async () => (await saleOn(gateway)).state === 'sold_out');
+  await until(async () => (await saleOn(gateway)).available === 0);
   const began = performance.now();
   const crowd = await counting(database.counts, () => order(gateway, options.refusals, AT_ONCE, 409));
   const duration = performance.now() - began;
@@ -144,14 +145,14 @@ async function measure(scope, record) {
   const redis = record === 'embedded' ? undefined : await startRedis(scope);
   const database = DIALECTS.includes(record) ? await startCountedDatabase(scope, record) : undefined;
   const stock = options.lost + (redis ? 1 : 0) + options.grants + options.paced;
-  const config = saleConfig({ shop, sale: { stock }, redis: redis?.url, database: database?.url });
+  const config = saleConfig({ shop, sale: { stock }, on_success: options.onSuccess, redis: redis?.url, database: database?.url });
   const gateway = await sluice(scope, config);
   const servers = { gateway, redis, database };
   await until(async () => (await saleOn(gateway)).state === 'open');
 
   // These orders also warm the code up.
   await order(gateway, options.lost, AT_ONCE);
-  await until(async () => (await saleOn(gateway)).sold === options.lost);
+  await until(async () => (await saleOn(gateway))[options.onSuccess === 'sell' ? 'sold' : 'held'] === options.lost);
   const recovery = redis && { [`ms to recover ${options.lost} claims`]: await timeRecovery(servers) };
   return { ...(await measureGrants(servers)), ...(database && (await measureRefusals(servers))), ...recovery };
 }

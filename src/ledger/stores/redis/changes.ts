@@ -1,11 +1,10 @@
 import { DATABASE_GATEWAY, type EventMark, type SaleStatus } from '../../model/records.js';
 import type { ChangeBatch, ChangeSource } from '../../record/database/changes.js';
-import { eventOf } from './reading.js';
 import type { ScriptResult, Scripts } from './scripts.js';
 
 const MAX_BATCH = { count: 1000, bytes: 4 * 2 ** 20 };
 
-type ChangesResult = ScriptResult & { entries?: [id: string, fields: string[]][] };
+type ChangesResult = ScriptResult & { changes?: string };
 
 /** The roster without the gateways whose record is in the database. */
 export function withJournals(gateways: Record<string, string> = {}): Record<string, string> {
@@ -29,15 +28,9 @@ export class RedisChanges implements ChangeSource {
 
   async read(sale: string, after: EventMark): Promise<ChangeBatch> {
     const result: ChangesResult = await this.#scripts.run(sale, { op: 'changes', after, ...MAX_BATCH });
-    const { code, status, gateways, entries = [], requests, news, adjustments } = result;
-    const changes = entries.map(([id, fields]) => {
-      const { type, at, claim, stock } = eventOf(id, fields);
-      return { ...markOfEvent(id, status.generation), type, at, claim, stock };
-    });
-    return {
-      ...{ after, continues: code === 'ok', status, changes },
-      ...{ gateways: withJournals(gateways), requests, news, adjustments },
-    };
+    const { code, status, requests, news, adjustments } = result;
+    const [changes, gateways] = [JSON.parse(result.changes ?? '[]'), withJournals(result.gateways)];
+    return { after, continues: code === 'ok', status, changes, gateways, requests, news, adjustments };
   }
 
   async freeze(sale: string, { generation }: Pick<SaleStatus, 'generation'>): Promise<void> {

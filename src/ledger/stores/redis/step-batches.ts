@@ -21,7 +21,8 @@ export class StepBatches<Step extends Command> {
     const { batch, reply } = known && known.batch.length < MAX_BATCH_SIZE ? known : this.#begin(sale);
     const index = batch.push(step) - 1;
     const { code, status, results, is_record_down } = await reply;
-    return { code, status, is_record_down, claims: [], ...results?.[index] };
+    const own = results?.[index];
+    return { code: own?.code ?? code, status, claims: own?.claims ?? [], is_record_down };
   }
 
   #begin(sale: string) {
