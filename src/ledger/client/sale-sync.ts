@@ -10,7 +10,13 @@ import { openingStep, restockingStep } from '../catalogue/opening.js';
 import type { Lookup } from '../lookup/lookup.js';
 import { type Command, type CommandResult, isPutOff } from '../model/commands.js';
 import type { SaleStatus } from '../model/records.js';
-import { CALL_TIMEOUT_MS, CATCH_UP_MS, MAX_CATCH_UP_WAIT_MS, OUTAGE_POLL_MS } from '../model/timing.js';
+import {
+  CALL_TIMEOUT_MS,
+  CATCH_UP_MS,
+  COMMIT_TIMEOUT_MS,
+  MAX_CATCH_UP_WAIT_MS,
+  OUTAGE_POLL_MS,
+} from '../model/timing.js';
 import type { Stored } from '../record/outbox.js';
 import type { PendingWork } from '../record/pending-work.js';
 import type { Store } from '../stores/store.js';
@@ -189,7 +195,7 @@ export class SaleSync {
     this.#count(command.op);
     const began = performance.now();
     try {
-      const result = await within(CALL_TIMEOUT_MS, this.#apply(command));
+      const result = await within(this.#timeout, this.#apply(command));
       this.#health.observe(command, result);
       view.isRecordDown = this.#isActive && result.is_record_down === true;
       if (view.isRecordDown) this.#pollIn(OUTAGE_POLL_MS);
@@ -205,6 +211,10 @@ export class SaleSync {
     } finally {
       this.#latency.observe((performance.now() - began) / 1000);
     }
+  }
+
+  get #timeout(): number {
+    return CALL_TIMEOUT_MS + (this.store.database ? COMMIT_TIMEOUT_MS : 0);
   }
 
   #apply(command: Command): Promise<CommandResult> {
@@ -313,7 +323,7 @@ export class SaleSync {
 
   #probe(command: Command): Promise<CommandResult> {
     this.#count('probe');
-    return within(CALL_TIMEOUT_MS, this.store.apply(this.view.config.name, command));
+    return within(this.#timeout, this.store.apply(this.view.config.name, command));
   }
 
   #onOpened(status: SaleStatus): void {

@@ -1,6 +1,9 @@
 /** The time limit of one call to the store. It leaves room to answer a buyer within a second. */
 export const CALL_TIMEOUT_MS = 800;
 
+/** The limit of a step's wait for a database that still answers probes. A commit is many round trips on a busy worker. */
+export const COMMIT_TIMEOUT_MS = 2000;
+
 /** How often each worker asks the store for a sale's status. */
 export const POLL_INTERVAL_MS = 1000;
 

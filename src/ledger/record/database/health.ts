@@ -2,10 +2,12 @@ import { Coalescer } from '../../../lib/coalescer.js';
 import { within } from '../../../lib/deadline.js';
 import { OutageTracker } from '../../../lib/outage-tracker.js';
 import type { Log } from '../../../sdk/index.js';
-import { CALL_TIMEOUT_MS, OUTAGE_POLL_MS } from '../../model/timing.js';
+import { CALL_TIMEOUT_MS, COMMIT_TIMEOUT_MS, OUTAGE_POLL_MS } from '../../model/timing.js';
 import type { Database } from './tables.js';
 
 const PROBE_INTERVAL_MS = 5000;
+/** A wait of this length is reason to probe. */
+const SLOW_MS = 200;
 const MAX_LOGGED_CAUSES = 10;
 
 /** Whether the database takes a commit in time, by one worker's probes. */
@@ -15,6 +17,8 @@ export class DatabaseHealth {
   readonly #probes = new Coalescer(() => this.#probe());
   #timer: NodeJS.Timeout | undefined;
   #isRunning = false;
+  /** The waits that end as soon as the database is found to be down. */
+  readonly #waits = new Set<(error: Error) => void>();
 
   constructor(database: Database, log: Log, onBack: () => void) {
     this.#database = database;
@@ -42,6 +46,20 @@ export class DatabaseHealth {
     return this.#probes.join();
   }
 
+  /** Limits a wait for the database, and ends it early if a probe fails meanwhile. */
+  limit<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => this.check(), SLOW_MS);
+      this.#waits.add(reject);
+      within(COMMIT_TIMEOUT_MS, work)
+        .then(resolve, reject)
+        .finally(() => {
+          clearTimeout(timer);
+          this.#waits.delete(reject);
+        });
+    });
+  }
+
   stop(): void {
     this.#isRunning = false;
     clearTimeout(this.#timer);
@@ -56,6 +74,7 @@ export class DatabaseHealth {
       this.#outage.succeeded();
     } catch (error) {
       if (this.#isRunning) this.#outage.failed(error);
+      for (const reject of this.#waits) reject(new Error('the database is unavailable'));
     }
     // Probes must not pile up against a server that has stopped answering.
     await probing.catch(() => {});

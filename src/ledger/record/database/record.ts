@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Coalescer } from '../../../lib/coalescer.js';
-import { within } from '../../../lib/deadline.js';
 import { messageOf } from '../../../lib/errors.js';
 import type { Log } from '../../../sdk/index.js';
 import { MetricRegistry } from '../../../telemetry/metric-registry.js';
 import { compareMarks, type EventMark } from '../../model/records.js';
-import { CALL_TIMEOUT_MS } from '../../model/timing.js';
 import type { ChangeSource } from './changes.js';
 import { DatabaseHealth } from './health.js';
 import { RecordedSale, type RecordedSaleContext } from './recorded-sale.js';
@@ -142,7 +140,7 @@ export class DatabaseRecord {
     const recorded = this.#sales.get(sale) ?? new RecordedSale(sale, this.#context);
     this.#sales.set(sale, recorded);
     try {
-      return await (this.#sells ? within(CALL_TIMEOUT_MS, work(recorded)) : work(recorded));
+      return await (this.#sells ? this.#health.limit(work(recorded)) : work(recorded));
     } catch (error) {
       void this.#onFailure(sale, error);
       throw error;

@@ -72,7 +72,7 @@ export interface SaleTables {
   readContents(sale: string): Promise<SaleContents>;
   /** The units that a buyer has held, queued, in doubt or sold, by sale. Archived sales are left out. */
   unitsOf(buyer: string): Promise<Map<string, number>>;
-  /** Runs `work` in one transaction that has locked the sale's row, which it creates if need be. */
+  /** Runs `work` in a transaction that has locked the sale's row, which it creates if need be. Other sales may share it. */
   withLock<T>(sale: string, work: (locked: LockedSale) => Promise<T>): Promise<T>;
 }
 

@@ -1,5 +1,7 @@
+import { within } from '../../../lib/deadline.js';
 import { messageOf, OperatorError } from '../../../lib/errors.js';
 import { compareMarks, isTaken } from '../../model/records.js';
+import { CALL_TIMEOUT_MS } from '../../model/timing.js';
 import type { DatabaseRecord } from '../../record/database/record.js';
 import type { ScriptCommand, ScriptResult } from './scripts.js';
 
@@ -40,8 +42,10 @@ export class RecordedSteps {
     this.#sells = sells;
   }
 
-  async run(sale: string, command: ScriptCommand, send: SendStep): Promise<StepReply> {
+  async run(sale: string, command: ScriptCommand, call: SendStep): Promise<StepReply> {
     const record = this.#record;
+    // The caller's own limit leaves time for the commit, which a Redis that hangs must not get.
+    const send: SendStep = this.#sells ? (step) => within(CALL_TIMEOUT_MS, call(step)) : call;
     const reply = grants(command) && record.isDown(sale) ? await putOff(send) : await this.#run(sale, command, send);
     if (record.isDown(sale)) reply.is_record_down = true;
     return reply;

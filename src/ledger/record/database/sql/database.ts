@@ -21,7 +21,7 @@ const PROBE_ROWS = 64;
 type DatabaseLog = Pick<Log, 'info' | 'warn'>;
 
 class SqlDatabase implements Database, Transactions {
-  readonly sales = new SqlSaleTables(this);
+  readonly sales: SqlSaleTables;
   readonly pending = new SqlPendingTables(this);
   readonly catalogue = new SqlCatalogueTables(this);
   readonly indexMarks = new SqlIndexMarkTable(this);
@@ -34,6 +34,7 @@ class SqlDatabase implements Database, Transactions {
   #state: 'new' | 'ready' | 'closed' = 'new';
 
   constructor(config: DatabaseConfig, connect: Connect, log: DatabaseLog | undefined) {
+    this.sales = new SqlSaleTables(this, config.pool);
     this.#config = config;
     this.#connect = connect;
     this.#log = log;

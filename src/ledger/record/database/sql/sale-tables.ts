@@ -7,28 +7,11 @@ import {
   isTaken,
   type OrderNews,
 } from '../../../model/records.js';
-import {
-  blankRow,
-  type LockedSale,
-  type SaleContents,
-  type SaleRow,
-  type SaleTables,
-  type SaleWrite,
-} from '../tables.js';
+import { blankRow, type LockedSale, type SaleContents, type SaleRow, type SaleTables } from '../tables.js';
 import type { Transactions } from './pool.js';
-import {
-  fromAdjustment,
-  fromChange,
-  fromClaim,
-  fromNews,
-  fromRequest,
-  fromSale,
-  type SaleSchema,
-  toRequests,
-  toSale,
-} from './sale-rows.js';
+import { SaleLocks } from './sale-locks.js';
+import { type SaleSchema, toRequests, toSale } from './sale-rows.js';
 import { chunksOf, type Session } from './session.js';
-import { timestamp } from './values.js';
 
 const PAGE_ROWS = 5000;
 const BULK = { timeout: 10_000 };
@@ -38,9 +21,12 @@ type SaleSession = Session<SaleSchema>;
 
 export class SqlSaleTables implements SaleTables {
   readonly #transactions: Transactions;
+  readonly #locks: SaleLocks;
 
-  constructor(transactions: Transactions) {
+  /** Commits leave one of the `pool` of connections to probes and reads. */
+  constructor(transactions: Transactions, pool: number) {
     this.#transactions = transactions;
+    this.#locks = new SaleLocks(transactions, pool - 1);
   }
 
   async readRows(names?: readonly string[]): Promise<SaleRow[]> {
@@ -91,12 +77,7 @@ export class SqlSaleTables implements SaleTables {
   }
 
   withLock<T>(sale: string, work: (locked: LockedSale) => Promise<T>): Promise<T> {
-    return this.#transactions.run(async (session: SaleSession) =>
-      work({
-        row: await lockRow(session, sale),
-        save: (write) => save(session, sale, write),
-      }),
-    );
+    return this.#locks.run(sale, work);
   }
 
   async #readData<Item>(table: 'claims' | 'news' | 'adjustments', sale: string): Promise<Item[]> {
@@ -156,38 +137,3 @@ const pageOf = (
   sale: string,
   after: string,
 ) => db.selectFrom(table).select('id').where('sale', '=', sale).where('id', '>', after).orderBy('id').limit(PAGE_ROWS);
-
-async function lockRow(session: SaleSession, sale: string): Promise<SaleRow> {
-  const lock = session.db.selectFrom('sales').selectAll().where('name', '=', sale).forUpdate();
-  const row = await lock.executeTakeFirst();
-  if (row) return toSale(row);
-  await session.upsert('sales', ['name'], [fromSale(blankRow(sale))], 'keep');
-  return toSale(await lock.executeTakeFirstOrThrow());
-}
-
-async function save(session: SaleSession, sale: string, write: SaleWrite): Promise<void> {
-  const { row, changes = [], claims = [], requests = {}, news = [], adjustments = [], forgetNewsTo } = write;
-  const { db } = session;
-  const key = ['sale', 'id'] as const;
-  const toRows = <Item, Row>(items: readonly Item[], toRow: (sale: string, item: Item) => Row) =>
-    items.map((item) => toRow(sale, item));
-
-  await session.insert('changes', toRows(changes, fromChange));
-  await session.upsert('claims', key, toRows(claims, fromClaim));
-  await session.upsert('news', key, toRows(news, fromNews));
-  await session.upsert('adjustments', key, toRows(adjustments, fromAdjustment));
-
-  const added = Object.entries(requests).flatMap(([id, request]) => fromRequest(sale, id, request));
-  const delivered = claims.filter(({ place, state }) => place !== undefined && state !== 'queued').map(({ id }) => id);
-  await session.upsert('requests', [...key, 'part'], added, 'keep');
-  await session.inChunks(delivered, (ids) =>
-    db.deleteFrom('requests').where('sale', '=', sale).where('id', 'in', ids).execute(),
-  );
-
-  if (forgetNewsTo !== undefined)
-    await db.deleteFrom('news').where('sale', '=', sale).where('expires_at', '<=', timestamp(forgetNewsTo)).execute();
-  if (row) {
-    const { name: _name, ...columns } = fromSale(row);
-    await db.updateTable('sales').set(columns).where('name', '=', sale).execute();
-  }
-}

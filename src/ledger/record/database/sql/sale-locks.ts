@@ -1,0 +1,165 @@
+import { blankRow, type LockedSale, type SaleRow, type SaleWrite } from '../tables.js';
+import { DatabaseError } from './errors.js';
+import type { Transactions } from './pool.js';
+import {
+  fromAdjustment,
+  fromChange,
+  fromClaim,
+  fromNews,
+  fromRequest,
+  fromSale,
+  type SaleSchema,
+  toSale,
+} from './sale-rows.js';
+import type { Session } from './session.js';
+import { timestamp } from './values.js';
+
+const MAX_SALES_PER_TRANSACTION = 250;
+const MAX_WAITING = 10_000;
+
+type LockSession = Session<SaleSchema>;
+
+interface LockRequest {
+  sale: string;
+  work(locked: LockedSale): Promise<unknown>;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Runs work under the locks of sales' rows. While few sales are busy, each has a transaction to itself. Those that would
+ * have to wait for a connection share one, so that hundreds of sales can open at the same instant.
+ */
+export class SaleLocks {
+  readonly #transactions: Transactions;
+  readonly #maxRunning: number;
+  #waiting: LockRequest[] = [];
+  #running = 0;
+
+  constructor(transactions: Transactions, maxRunning: number) {
+    this.#transactions = transactions;
+    this.#maxRunning = maxRunning;
+  }
+
+  run<T>(sale: string, work: (locked: LockedSale) => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#waiting.length >= MAX_WAITING) throw new DatabaseError(`is slow: ${MAX_WAITING} commits wait`);
+      this.#waiting.push({ sale, work, resolve, reject });
+      if (this.#running < this.#maxRunning) void this.#drain();
+    });
+  }
+
+  async #drain(): Promise<void> {
+    this.#running++;
+    while (this.#waiting.length > 0) {
+      const group = this.#nextGroup();
+      try {
+        const answers = await this.#transactions.run((session: LockSession) => transact(session, group));
+        for (const answer of answers) answer();
+      } catch (error) {
+        for (const { reject } of group) reject(error);
+      }
+    }
+    this.#running--;
+  }
+
+  /** One request for each sale, in the order of their names. All lock in that order, so no two can deadlock. */
+  #nextGroup(): LockRequest[] {
+    const group = new Map<string, LockRequest>();
+    const later: LockRequest[] = [];
+    for (const request of this.#waiting) {
+      if (group.has(request.sale) || group.size === MAX_SALES_PER_TRANSACTION) later.push(request);
+      else group.set(request.sale, request);
+    }
+    this.#waiting = later;
+    return [...group.values()].sort((a, b) => (a.sale < b.sale ? -1 : 1));
+  }
+}
+
+/** Work that throws writes nothing, and does not stop the rest. Returns the callers' answers, for after the commit. */
+async function transact(session: LockSession, group: readonly LockRequest[]): Promise<(() => void)[]> {
+  const rows = await lockRows(
+    session,
+    group.map(({ sale }) => sale),
+  );
+  const answers: (() => void)[] = [];
+  const pending = new Map<string, SaleWrite[]>();
+  for (const { sale, work, resolve, reject } of group) {
+    const writes: SaleWrite[] = [];
+    try {
+      const result = await work({ row: rows.get(sale) as SaleRow, save: async (write) => void writes.push(write) });
+      pending.set(sale, writes);
+      answers.push(() => resolve(result));
+    } catch (error) {
+      if (group.length === 1) throw error;
+      answers.push(() => reject(error));
+    }
+  }
+  // One statement cannot change a row twice, so it has one write of each sale.
+  for (let turn = 0; ; turn++) {
+    const writes = [...pending].flatMap(([sale, all]) => (turn < all.length ? [[sale, all[turn]]] : []));
+    if (writes.length === 0) return answers;
+    await save(session, writes as [string, SaleWrite][]);
+  }
+}
+
+async function lockRows(session: LockSession, sales: readonly string[]): Promise<Map<string, SaleRow>> {
+  const lock = session.db.selectFrom('sales').selectAll().where('name', 'in', sales).orderBy('name').forUpdate();
+  // Several rows are created before any is locked, or the order would not hold.
+  let rows = sales.length === 1 ? await lock.execute() : [];
+  if (rows.length === 0) {
+    await session.upsert('sales', ['name'], sales.map(blankRow).map(fromSale), 'keep');
+    rows = await lock.execute();
+  }
+  return new Map(rows.map((row) => [row.name, toSale(row)]));
+}
+
+async function save(session: LockSession, writes: readonly [sale: string, write: SaleWrite][]): Promise<void> {
+  const { db } = session;
+  const key = ['sale', 'id'] as const;
+  const toRows = <Item, Row>(
+    pick: (write: SaleWrite) => readonly Item[] | undefined,
+    toRow: (sale: string, item: Item) => Row,
+  ) => writes.flatMap(([sale, write]) => pick(write)?.map((item) => toRow(sale, item)) ?? []);
+
+  await session.insert(
+    'changes',
+    toRows(({ changes }) => changes, fromChange),
+  );
+  await session.upsert(
+    'claims',
+    key,
+    toRows(({ claims }) => claims, fromClaim),
+  );
+  await session.upsert(
+    'news',
+    key,
+    toRows(({ news }) => news, fromNews),
+  );
+  await session.upsert(
+    'adjustments',
+    key,
+    toRows(({ adjustments }) => adjustments, fromAdjustment),
+  );
+  const requests = toRows(
+    ({ requests = {} }) => Object.entries(requests),
+    (sale, [id, text]) => fromRequest(sale, id, text),
+  );
+  await session.upsert('requests', [...key, 'part'], requests.flat(), 'keep');
+
+  for (const [sale, { claims = [], forgetNewsTo }] of writes) {
+    const delivered = claims
+      .filter(({ place, state }) => place !== undefined && state !== 'queued')
+      .map(({ id }) => id);
+    await session.inChunks(delivered, (ids) =>
+      db.deleteFrom('requests').where('sale', '=', sale).where('id', 'in', ids).execute(),
+    );
+    if (forgetNewsTo !== undefined)
+      await db.deleteFrom('news').where('sale', '=', sale).where('expires_at', '<=', timestamp(forgetNewsTo)).execute();
+  }
+  await session.upsert(
+    'sales',
+    ['name'],
+    writes.flatMap(([name, { row }]) => (row ? fromSale({ ...row, name }) : [])),
+  );
+}
