@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, Option } from 'commander';
 import { importSales } from '../test/support/catalogue.js';
+import { DIALECTS, startDatabase } from '../test/support/database.js';
 import { reload } from '../test/support/editable.js';
 import { sluice, spawnGateway } from '../test/support/gateway.js';
 import { startRedis } from '../test/support/redis.js';
@@ -17,7 +18,7 @@ import { measure, median, warmUp } from './wrk.js';
 
 const options = new Command('node bench/catalogue.js')
   .option('--sales <counts...>', 'sizes of the catalogue', (text, earlier = []) => [...earlier, whole(text)])
-  .addOption(new Option('--ledger <name>').choices(['redis', 'embedded']).default('redis'))
+  .addOption(new Option('--ledger <name>').choices(['redis', 'embedded', ...DIALECTS]).default('redis'))
   .addOption(new Option('--from <source>', 'where the sales are defined').choices(['import', 'file']).default('import'))
   .parse()
   .opts();
@@ -146,10 +147,15 @@ async function openingFigures(scope, { gateway, redis, shop, config }) {
 }
 
 async function run(scope, size) {
-  const [shop, redis] = await Promise.all([startOrderShop(scope), options.ledger === 'redis' && startRedis(scope)]);
+  const [shop, redis] = await Promise.all([startOrderShop(scope), options.ledger !== 'embedded' && startRedis(scope)]);
+  const database = DIALECTS.includes(options.ledger) ? (await startDatabase(scope, options.ledger)).url : undefined;
   const sales = salesOf(size);
   const inFile = options.from === 'file' ? sales.map(({ name, ...keys }) => [name, keys]) : [];
-  const config = settleConfig({ shop, ...(redis && { redis: redis.url }), sales: Object.fromEntries(inFile) });
+  const config = settleConfig({
+    shop,
+    ...(redis && { redis: redis.url, database }),
+    sales: Object.fromEntries(inFile),
+  });
   const fleet = { shop, redis, config, gateway: await spawnGateway(scope, config) };
   const figures = options.from === 'import' ? { 'import: s': await timed(() => importFile(fleet, sales)) } : {};
   const orders = await inParallel(Math.min(size, SOLD_FROM), 8, (index) =>

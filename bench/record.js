@@ -22,7 +22,9 @@ const options = new Command('node bench/record.js')
   .option('--paced <count>', 'orders that then come at --rate, for the latency', whole, 10_000)
   .option('--rate <count>', 'of those, a second', whole, 1000)
   .option('--refusals <count>', 'orders that come when all is sold', whole, 100_000)
-  .addOption(new Option('--on-success <mode>', 'sell also settles each claim').choices(['hold', 'sell']).default('hold'))
+  .addOption(
+    new Option('--on-success <mode>', 'sell also settles each claim').choices(['hold', 'sell']).default('hold'),
+  )
   .addOption(new Option('--record <names...>').choices(RECORDS).default(RECORDS))
   .parse()
   .opts();
@@ -145,7 +147,13 @@ async function measure(scope, record) {
   const redis = record === 'embedded' ? undefined : await startRedis(scope);
   const database = DIALECTS.includes(record) ? await startCountedDatabase(scope, record) : undefined;
   const stock = options.lost + (redis ? 1 : 0) + options.grants + options.paced;
-  const config = saleConfig({ shop, sale: { stock }, on_success: options.onSuccess, redis: redis?.url, database: database?.url });
+  const config = saleConfig({
+    shop,
+    sale: { stock },
+    on_success: options.onSuccess,
+    redis: redis?.url,
+    database: database?.url,
+  });
   const gateway = await sluice(scope, config);
   const servers = { gateway, redis, database };
   await until(async () => (await saleOn(gateway)).state === 'open');

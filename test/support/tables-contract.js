@@ -191,6 +191,25 @@ export function testSaleTables(t, open) {
     t.strictSame(seqs.sort(), [1, 2, 3, 4, 5, 6, 7, 8]);
   });
 
+  test('many sales are written at once, and one whose work fails stops no other', async (t, { tables }) => {
+    const names = Array.from({ length: 40 }, (_, index) => `sale${index}`);
+    const advance = (name) =>
+      tables.withLock(name, async ({ row, save }) => {
+        const seq = row.head.seq + 1;
+        await save({ row: { ...row, head: { ...row.head, seq } }, changes: [changeOf(seq)] });
+        if (name === 'sale20') throw new Error('no');
+        await save({ claims: [claimOf(name, seq)] });
+      });
+    const outcomes = await Promise.allSettled([...names, ...names.toReversed()].map(advance));
+    t.equal(outcomes.filter(({ status }) => status === 'rejected').length, 2);
+    t.strictSame(
+      (await tables.readRows(names)).map(({ head }) => head.seq),
+      names.map((name) => (name === 'sale20' ? 0 : 2)),
+    );
+    t.equal((await tables.readContents('sale39')).claims.length, 2);
+    t.strictSame(await tables.hasChanges('sale20', [changeOf(1)]), [false]);
+  });
+
   test('a write and a read may be larger than one statement or page', async (t, { tables, save, contents }) => {
     const claims = Array.from({ length: 5200 }, (_, index) => claimOf('a', 10_000 + index));
     const changes = claims.slice(0, 1100).map((claim, index) => changeOf(index + 1, { claim }));

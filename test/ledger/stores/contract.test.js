@@ -43,6 +43,17 @@ for (const [ledger, server] of Object.entries(SERVERS)) {
       t.equal(await gateway.metric('sluice_store_calls_total', { op: 'claim' }), 5);
     });
 
+    t.test("the shop's answers that come together each settle their own claim", async (t) => {
+      const { gateway, shop } = await start(t, { sale: { stock: 6 }, gate: { success: { order: 'id' } } });
+      const buying = inParallel(6, 6, (user) => buy(gateway, user, { hang: true }));
+      await until(() => shop.hanging.length === 6);
+      for (const [at, response] of shop.hanging.entries())
+        response.end(JSON.stringify({ id: shop.seen[at].headers['sluice-claim'] }));
+      await buying;
+      const sold = await claimsIn(gateway, 'sold');
+      t.same([sold.length, sold.filter(({ id, order }) => id === order).length], [6, 6]);
+    });
+
     t.test('a double click takes one unit, and per_user counts units', async (t) => {
       const { gateway } = await start(t, { sale: { stock: 10, per_user: 3 } });
       const clicks = await inParallel(2, 2, () => buy(gateway, 'a', { quantity: 2 }));

@@ -10,6 +10,20 @@ const PROBE_INTERVAL_MS = 5000;
 const SLOW_MS = 200;
 const MAX_LOGGED_CAUSES = 10;
 
+/** A probe may have to connect first. Each round trip needs a turn of the event loop, however soon it is answered. */
+const PROBE_TURNS = 16;
+
+/** Gives `work` the time of one call, in steps. A worker whose turns are long thus does not take its own lag for an outage. */
+function withinTurns(work: Promise<void>): Promise<void> {
+  return new Promise((resolve, reject) => {
+    let turns = 0;
+    const timer = setInterval(() => {
+      if (++turns === PROBE_TURNS) reject(new Error(`it did not answer within ${CALL_TIMEOUT_MS} ms`));
+    }, CALL_TIMEOUT_MS / PROBE_TURNS);
+    work.then(resolve, reject).finally(() => clearInterval(timer));
+  });
+}
+
 /** Whether the database takes a commit in time, by one worker's probes. */
 export class DatabaseHealth {
   readonly #database: Database;
@@ -70,7 +84,7 @@ export class DatabaseHealth {
     clearTimeout(this.#timer);
     const probing = this.#database.probe();
     try {
-      await within(CALL_TIMEOUT_MS, probing);
+      await withinTurns(probing);
       this.#outage.succeeded();
     } catch (error) {
       if (this.#isRunning) this.#outage.failed(error);
