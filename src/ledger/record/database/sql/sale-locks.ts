@@ -1,4 +1,6 @@
+import { WaitQueue } from '../../../../lib/wait-queue.js';
 import { blankRow, type LockedSale, type SaleRow, type SaleWrite } from '../tables.js';
+import { CALL_TIMEOUT_MS } from './connection.js';
 import { DatabaseError } from './errors.js';
 import type { Transactions } from './pool.js';
 import {
@@ -33,7 +35,9 @@ interface LockRequest {
 export class SaleLocks {
   readonly #transactions: Transactions;
   readonly #maxRunning: number;
-  #waiting: LockRequest[] = [];
+  readonly #waiting = new WaitQueue<LockRequest>({ capacity: MAX_WAITING, maxWait: CALL_TIMEOUT_MS }, ({ reject }) =>
+    reject(new DatabaseError(`is slow: no connection was free for a commit within ${CALL_TIMEOUT_MS} ms`)),
+  );
   #running = 0;
 
   constructor(transactions: Transactions, maxRunning: number) {
@@ -43,8 +47,8 @@ export class SaleLocks {
 
   run<T>(sale: string, work: (locked: LockedSale) => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      if (this.#waiting.length >= MAX_WAITING) throw new DatabaseError(`is slow: ${MAX_WAITING} commits wait`);
-      this.#waiting.push({ sale, work, resolve, reject });
+      if (!this.#waiting.join({ sale, work, resolve, reject }))
+        throw new DatabaseError(`is slow: ${MAX_WAITING} calls wait`);
       if (this.#running < this.#maxRunning) void this.#drain();
     });
   }
@@ -66,12 +70,11 @@ export class SaleLocks {
   /** One request for each sale, in the order of their names. All lock in that order, so no two can deadlock. */
   #nextGroup(): LockRequest[] {
     const group = new Map<string, LockRequest>();
-    const later: LockRequest[] = [];
-    for (const request of this.#waiting) {
-      if (group.has(request.sale) || group.size === MAX_SALES_PER_TRANSACTION) later.push(request);
-      else group.set(request.sale, request);
+    for (let next = this.#waiting.first; next && !group.has(next.sale); next = this.#waiting.first) {
+      group.set(next.sale, next);
+      this.#waiting.shift();
+      if (group.size === MAX_SALES_PER_TRANSACTION) break;
     }
-    this.#waiting = later;
     return [...group.values()].sort((a, b) => (a.sale < b.sale ? -1 : 1));
   }
 }
