@@ -67,6 +67,13 @@ export class Judge {
     if (!isRecorded) this.fail('granted before it was recorded', claim);
   }
 
+  /** A gateway is about to pass the sale's product as an ordinary one. */
+  checkUnguarded(sale) {
+    const { plan, traffic } = this.#round;
+    const hasBegun = [...traffic.shop.orders.values()].some((order) => order.sale === sale);
+    if (plan.setup.hasDatabase && hasBegun) this.fail('passed unguarded', sale.name);
+  }
+
   /** A request that would sell is about to be sent. */
   checkInTime({ claim }, grantedAt) {
     if (scheduler.now > grantedAt + DEADLINE_MS) this.fail('sent after its deadline', claim);
@@ -94,6 +101,7 @@ export class Judge {
 
   /** At the end, when nothing is held or in doubt, and the sale has been sold out. */
   checkLedger(sale, { status, claims }) {
+    if (this.#round.counts.excused) return;
     const orders = [...this.#round.traffic.shop.orders.values()].filter((order) => order.sale === sale);
     const states = new Map(claims.map(({ id, state }) => [id, state]));
     for (const order of orders) {

@@ -20,7 +20,7 @@ const MAX_LULL_MS = 8000;
 const ROUND_MS = 200_000;
 
 class Round {
-  counts = { faults: 0, orders: 0, doubts: 0, manualRecoveries: 0, steps: 0 };
+  counts = { faults: 0, orders: 0, doubts: 0, manualRecoveries: 0, excused: 0, steps: 0 };
   judge = new Judge(this);
   /** What the round is waiting for, for the message if that never comes. */
   awaited = 'the start';
@@ -33,7 +33,11 @@ class Round {
     this.plan = plan;
     this.traffic = new Traffic(this);
     this.fleet = new Fleet(plan, this.resolve, {
-      onLive: (gateway) => this.traffic.deliverQueues(gateway),
+      onLive: (gateway) => {
+        // Without a database or `min_replicas`, nobody learns of a gateway that joins at an old master, or of what it takes.
+        if (!plan.setup.keepsLimits && this.redis.isLeftBehind(gateway.host)) this.counts.excused = 1;
+        return this.traffic.deliverQueues(gateway);
+      },
       onPaidWithoutUnit: (claim) => this.operator.refundIfPaid(claim),
     });
     this.operator = new Operator(this);

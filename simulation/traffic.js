@@ -65,6 +65,7 @@ export class Traffic {
 
   async #order(ledger, gateway, sale, buyer, mode) {
     const live = ledger.unready ? undefined : ledger.find(sale.name);
+    if (!live && !ledger.unready) this.#round.judge.checkUnguarded(sale);
     const refusal = live ? live.refuses(buyer.quantity) : { reason: 'no such sale' };
     if (refusal) return trace('refuses at once', buyer.name, refusal.reason);
     if (sale.queue && !mode) return this.#enqueue(gateway, live, sale, buyer);
@@ -145,6 +146,8 @@ export class Traffic {
   }
 
   async #callBack(ledger, gateway, order) {
+    // With journals, the guarantees assume that a gateway has heard of the sale. A new one on an empty Redis has not.
+    if (!this.#round.plan.setup.hasDatabase && !ledger.find(order.sale.name)) return;
     const pending = await ledger.expect({ target: targetOf(order), how: 'confirm', timeout });
     if (pending instanceof Refusal) return;
     this.shop.granted(order.claim);

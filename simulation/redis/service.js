@@ -30,6 +30,10 @@ export class RedisService {
     return server.outages > 0 ? undefined : server;
   }
 
+  isLeftBehind(host) {
+    return this.#leftBehind.has(host);
+  }
+
   /** Kills the master. The returned function starts it again, with all of its keys. */
   stop() {
     const server = this.master;
