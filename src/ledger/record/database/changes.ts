@@ -1,3 +1,4 @@
+import { OperatorError } from '../../../lib/errors.js';
 import {
   type Claim,
   type EventMark,
@@ -24,6 +25,10 @@ export interface ChangeBatch extends Pick<SaleWrite, 'requests' | 'news' | 'adju
   gateways: SaleRow['gateways'];
 }
 
+/** The source did not answer, which says nothing of the database. */
+export class SourceError extends OperatorError {}
+
+/** Its calls reject with a `SourceError`. */
 export interface ChangeSource {
   read(sale: string, after: EventMark): Promise<ChangeBatch>;
   /** Freezes the sale, unless it has been recovered since it had this generation. */

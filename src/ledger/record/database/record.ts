@@ -4,7 +4,7 @@ import { messageOf } from '../../../lib/errors.js';
 import type { Log } from '../../../sdk/index.js';
 import { MetricRegistry } from '../../../telemetry/metric-registry.js';
 import { compareMarks, type EventMark } from '../../model/records.js';
-import type { ChangeSource } from './changes.js';
+import { type ChangeSource, SourceError } from './changes.js';
 import { DatabaseHealth } from './health.js';
 import { RecordedSale, type RecordedSaleContext } from './recorded-sale.js';
 import type { Database, SaleRow } from './tables.js';
@@ -142,7 +142,7 @@ export class DatabaseRecord {
     try {
       return await (this.#sells ? this.#health.limit(work(recorded)) : work(recorded));
     } catch (error) {
-      void this.#onFailure(sale, error);
+      if (!(error instanceof SourceError)) void this.#onFailure(sale, error);
       throw error;
     }
   }

@@ -1,6 +1,9 @@
+import { within } from '../../../lib/deadline.js';
+import { messageOf } from '../../../lib/errors.js';
 import { DATABASE_GATEWAY, type EventMark, type SaleStatus } from '../../model/records.js';
-import type { ChangeBatch, ChangeSource } from '../../record/database/changes.js';
-import type { ScriptResult, Scripts } from './scripts.js';
+import { CALL_TIMEOUT_MS } from '../../model/timing.js';
+import { type ChangeBatch, type ChangeSource, SourceError } from '../../record/database/changes.js';
+import type { ScriptInput, ScriptResult, Scripts } from './scripts.js';
 
 const MAX_BATCH = { count: 1000, bytes: 4 * 2 ** 20 };
 
@@ -27,13 +30,19 @@ export class RedisChanges implements ChangeSource {
   }
 
   async read(sale: string, after: EventMark): Promise<ChangeBatch> {
-    const result: ChangesResult = await this.#scripts.run(sale, { op: 'changes', after, ...MAX_BATCH });
+    const result: ChangesResult = await this.#run(sale, { op: 'changes', after, ...MAX_BATCH });
     const { code, status, requests, news, adjustments } = result;
     const [changes, gateways] = [JSON.parse(result.changes ?? '[]'), withJournals(result.gateways)];
     return { after, continues: code === 'ok', status, changes, gateways, requests, news, adjustments };
   }
 
   async freeze(sale: string, { generation }: Pick<SaleStatus, 'generation'>): Promise<void> {
-    await this.#scripts.run(sale, { op: 'diverged', generation });
+    await this.#run(sale, { op: 'diverged', generation });
+  }
+
+  #run(sale: string, input: ScriptInput): Promise<ScriptResult> {
+    return within(CALL_TIMEOUT_MS, this.#scripts.run(sale, input)).catch((error) => {
+      throw new SourceError(`cannot read the events in Redis: ${messageOf(error)}`);
+    });
   }
 }
