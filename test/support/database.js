@@ -95,7 +95,10 @@ function mysql(folder) {
       const installer = ['.', '../bin']
         .map((path) => join(dirname(server), path, 'mariadb-install-db'))
         .find(existsSync);
-      run(installer ?? 'mariadb-install-db', [...common(data), '--skip-test-db', '--skip-name-resolve']);
+      // Debian's packages, unpacked into .cache/, would look for their files under /usr.
+      const unpacked = join(dirname(server), '../usr');
+      const base = existsSync(join(unpacked, 'sbin/mariadbd')) ? [`--basedir=${unpacked}`] : [];
+      run(installer ?? 'mariadb-install-db', [...common(data), ...base, '--skip-test-db', '--skip-name-resolve']);
     },
     args: (data, port, settings) => [
       ...common(data),
