@@ -21,6 +21,10 @@ t.test('every promise holds in the first rounds', async (t) => {
   }
 });
 
+t.test('a restock through a gateway that has just joined survives its death and a flush', async (t) => {
+  t.equal((await job.play({ seed: 13, setup: 'journals', focus: ['unseen-gateway', 'restock'] })).failure, undefined);
+});
+
 t.test('a seed gives the same trace in a new process as after other rounds', async (t) => {
   const fresh = await startJob();
   t.teardown(fresh.close);

@@ -25,6 +25,8 @@ export async function runStep(ledger: LiveLedger, sale: LiveSale, command: Comma
   const { sync, view } = sale;
   if (command.op === 'restock' || command.op === 'adjust') await applyEdits(ledger, sale);
   else if (view.status && !view.outage && restockingStep(entryOf(ledger, sale), view.status)) await sync.refresh();
+  // Otherwise a recovery could count as complete without the only journal that has the change.
+  if (command.op !== 'status' && !(await sale.saleClient.becomesKnown())) throw UNAVAILABLE;
   const result = await sync.call(command);
   if (!result) throw UNAVAILABLE;
   return result;

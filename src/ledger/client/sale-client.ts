@@ -121,6 +121,14 @@ export class SaleClient {
     return sync.use()?.then(run) ?? run();
   }
 
+  /** Whether a recovery would ask for this gateway's journal. One that has just joined waits for that. */
+  async becomesKnown(): Promise<boolean> {
+    const { sync } = this;
+    await sync.use();
+    // The step itself will say that the sale is frozen or out of reach.
+    return sync.view.outage !== undefined || (await this.#recovery.whenKnown(sync)) !== false;
+  }
+
   /** For a sale that is idle here: its record says that a gateway is handing its journal on. */
   onHandOver(record: SaleRecord): void {
     this.#recovery.onOffer(this.sync, { ...record, now: this.sync.view.now() });
