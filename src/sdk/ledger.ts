@@ -44,6 +44,14 @@ export interface Product {
   readonly units: number;
 }
 
+/** One event of a plugin's own. */
+export interface Announcement {
+  /** What it is about, in 1 to 128 printable ASCII characters. Events with one type and key have one id. */
+  readonly key: string;
+  /** At most 1 KiB as JSON. It cannot have `v`, `sale`, `seq`, `key` or `claim`. */
+  readonly data: Readonly<Record<string, unknown>>;
+}
+
 /** A sale's keys can change while a config is live, so read them when they are needed. */
 export interface Sale {
   readonly name: string;

@@ -5,7 +5,7 @@ import type { WebhookConfig } from '../../config/config.js';
 import { backoff } from '../../lib/backoff.js';
 import { within } from '../../lib/deadline.js';
 import type { LedgerContext, SaleSync } from '../client/sale-sync.js';
-import type { SaleEvent } from '../model/records.js';
+import type { SaleEvent } from '../model/events.js';
 import { describeClaim } from '../model/summary.js';
 import { CALL_TIMEOUT_MS } from '../model/timing.js';
 
@@ -74,7 +74,7 @@ export class Webhook {
   }
 
   /** Signs as Standard Webhooks specifies. Returns whether the receiver accepted it. */
-  async #send({ id: eventId, type, at, claim, stock, automatic }: SaleEvent): Promise<boolean> {
+  async #send({ id: eventId, type, at, claim, stock, automatic, key, data: own }: SaleEvent): Promise<boolean> {
     const { url, secret, timeout } = this.#config;
     const { log, clock } = this.#context;
     const { metrics } = this.#sync;
@@ -84,11 +84,10 @@ export class Webhook {
       sale,
       seq: Number.parseInt(eventId, 10),
       claim: claim && describeClaim(claim),
-      stock,
-      automatic,
+      ...(own ? { key, ...JSON.parse(own) } : { stock, automatic }),
     };
     const body = JSON.stringify({
-      type: `${claim ? 'claim' : 'sale'}.${type}`,
+      type: own ? type : `${claim ? 'claim' : 'sale'}.${type}`,
       timestamp: new Date(at).toISOString(),
       data,
     });

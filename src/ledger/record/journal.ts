@@ -5,13 +5,13 @@ import { AppendLog } from '../../lib/append-log.js';
 import { Coalescer } from '../../lib/coalescer.js';
 import { messageOf, OperatorError } from '../../lib/errors.js';
 import { lineNumber, nextLineAfter, readLines } from '../../lib/read-lines.js';
+import type { SaleEvent } from '../model/events.js';
 import {
   type Adjustment,
   CLAIM_STATES,
   type Claim,
   type EventMark,
   type OrderNews,
-  type SaleEvent,
   type SaleTerms,
 } from '../model/records.js';
 import { syncFolder } from './outbox.js';

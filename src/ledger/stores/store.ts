@@ -3,16 +3,8 @@ import type { CatalogueLog } from '../catalogue/log.js';
 import type { SaleIndex } from '../lookup/sale-index.js';
 import type { Audit } from '../model/audit.js';
 import type { Command, CommandResult } from '../model/commands.js';
-import type {
-  Claim,
-  ClaimPage,
-  FeedQuery,
-  PageQuery,
-  SaleEvent,
-  SaleRecord,
-  SaleStatus,
-  Snapshot,
-} from '../model/records.js';
+import type { FeedQuery, SaleEvent } from '../model/events.js';
+import type { Claim, ClaimPage, PageQuery, SaleRecord, SaleStatus, Snapshot } from '../model/records.js';
 import type { Database } from '../record/database/tables.js';
 
 /** The ledger's storage. A command may have run even if its call rejects. */

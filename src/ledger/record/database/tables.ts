@@ -1,3 +1,4 @@
+import type { SaleEvent } from '../../model/events.js';
 import type { Adjustment, Claim, EventMark, OrderNews, SaleTerms } from '../../model/records.js';
 import type { SharedTables } from './shared-tables.js';
 
@@ -27,12 +28,7 @@ export const blankRow = (name: string): SaleRow => ({
 });
 
 /** One event of a sale. No two of a sale have the same `seq`. */
-export interface Change extends EventMark {
-  type: string;
-  at: number;
-  claim?: Claim;
-  stock?: number;
-}
+export interface Change extends EventMark, Omit<SaleEvent, 'id'> {}
 
 export interface SaleWrite {
   row?: SaleRow;

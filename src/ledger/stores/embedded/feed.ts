@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Coalescer } from '../../../lib/coalescer.js';
-import type { SaleEvent, SaleRecord } from '../../model/records.js';
+import type { SaleEvent } from '../../model/events.js';
+import type { SaleRecord } from '../../model/records.js';
 import { journalFiles, readEntries } from '../../record/journal.js';
 
 /** A webhook that is further behind gets its events from the journal. */

@@ -4,13 +4,12 @@ import { LRUCache } from 'lru-cache';
 import { OperatorError } from '../../../lib/errors.js';
 import { type Audit, Recount } from '../../model/audit.js';
 import type { Command, CommandResult } from '../../model/commands.js';
+import type { FeedQuery, SaleEvent } from '../../model/events.js';
 import {
   ANSWER_TTL_MS,
   type Claim,
   type ClaimPage,
-  type FeedQuery,
   type PageQuery,
-  type SaleEvent,
   type SaleRecord,
   type SaleStatus,
   type Snapshot,

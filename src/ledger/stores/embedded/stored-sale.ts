@@ -1,7 +1,8 @@
 import type { EventsConfig } from '../../../config/config.js';
 import type { Clock, Log } from '../../../sdk/index.js';
 import type { Command, CommandResult } from '../../model/commands.js';
-import { type Claim, markOf, type SaleEvent, type SaleStatus, termsOf } from '../../model/records.js';
+import type { SaleEvent } from '../../model/events.js';
+import { type Claim, markOf, type SaleStatus, termsOf } from '../../model/records.js';
 import { Journal, type JournalEntry, type JournalHeader, journalFiles } from '../../record/journal.js';
 import { readSpool, Spool } from '../../record/spool.js';
 import { journalFolder } from '../../record/state-dir.js';

@@ -1,4 +1,5 @@
 import type { Command, ResultCode, ResultExtras } from '../../model/commands.js';
+import type { SaleEvent } from '../../model/events.js';
 import {
   type Adjustment,
   availableIn,
@@ -6,7 +7,6 @@ import {
   dueOf,
   isOpen,
   type OrderNews,
-  type SaleEvent,
   type SaleRecord,
   SWEEP_FOR_UNITS,
 } from '../../model/records.js';
@@ -129,7 +129,7 @@ export class Transaction {
     this.record(event, { claim });
   }
 
-  record(type: string, facts: Pick<SaleEvent, 'claim' | 'stock'>): number {
+  record(type: string, facts: Omit<SaleEvent, 'id' | 'type' | 'at'>): number {
     const seq = ++this.sale.seq;
     this.events.push({ id: `${seq}-0`, type, at: this.now, ...facts });
     return seq;

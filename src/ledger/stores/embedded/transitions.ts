@@ -9,6 +9,7 @@ import {
   SWEEP_PER_POLL,
   SWEEP_PER_STEP,
 } from '../../model/records.js';
+import { announcingSteps } from './announcing-steps.js';
 import { forgetExpiredNews } from './news.js';
 import { paymentSteps } from './payment-steps.js';
 import { queueSteps } from './queue-steps.js';
@@ -20,6 +21,7 @@ import type { Steps, Transaction } from './transaction.js';
 // Mirrors ../redis/lua/*.lua, which say what each step is for. A model-based test checks that the two agree.
 
 const transitions: Steps<Command['op']> = {
+  ...announcingSteps,
   ...paymentSteps,
   ...queueSteps,
   ...settlingSteps,

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { OperatorError } from '../../../lib/errors.js';
 import { type Audit, Recount } from '../../model/audit.js';
+import type { SaleEvent } from '../../model/events.js';
 import {
   type Adjustment,
   CLAIM_STATES,
@@ -8,7 +9,6 @@ import {
   type ClaimPage,
   type OrderNews,
   type PageQuery,
-  type SaleEvent,
   type SaleStatus,
   type Snapshot,
 } from '../../model/records.js';
@@ -31,13 +31,14 @@ function assertNotLost(before: SaleStatus, after: SaleStatus): void {
 }
 
 export function eventOf(id: string, fields: string[]): SaleEvent {
-  const { type = '', at, claim, stock, automatic } = recordOf(fields);
+  const { type = '', at, claim, stock, automatic, key, data } = recordOf(fields);
   return {
     id,
     type,
     at: Number(at),
     ...(claim ? { claim: JSON.parse(claim) } : { stock: Number(stock) }),
     ...(automatic && { automatic: true }),
+    ...(key && { key, data }),
   };
 }
 

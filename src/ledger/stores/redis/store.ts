@@ -4,16 +4,8 @@ import type { Clock, Log } from '../../../sdk/index.js';
 import type { Sample } from '../../../telemetry/metric-registry.js';
 import type { Audit } from '../../model/audit.js';
 import type { Command, CommandResult } from '../../model/commands.js';
-import type {
-  Claim,
-  ClaimPage,
-  FeedQuery,
-  PageQuery,
-  SaleEvent,
-  SaleRecord,
-  SaleStatus,
-  Snapshot,
-} from '../../model/records.js';
+import type { FeedQuery, SaleEvent } from '../../model/events.js';
+import type { Claim, ClaimPage, PageQuery, SaleRecord, SaleStatus, Snapshot } from '../../model/records.js';
 import { DatabaseRecord } from '../../record/database/record.js';
 import type { Database } from '../../record/database/tables.js';
 import { journalFolder } from '../../record/state-dir.js';

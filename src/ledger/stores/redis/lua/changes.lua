@@ -30,14 +30,15 @@ local changes, requests, bytes, first_noted_at = {}, {}, 0, nil
 local head = '{"generation":' .. sale.generation .. ',"seq":'
 for _, entry in ipairs(read) do
   -- events.lua writes the fields in this order.
-  local _, _, _, event, _, at, claim_or_stock, value = unpack(entry[2])
+  local _, _, _, event, _, at, claim_or_stock, value, _, key, _, data = unpack(entry[2])
   local place = event == 'queued' and decode(value).place
   local queued = place and redis.call('XRANGE', QUEUE, place, place)[1]
   if queued then requests[queued[2][2]], bytes = queued[2][4], bytes + #queued[2][4] end
   if event == 'noted' then first_noted_at = math.min(first_noted_at or math.huge, tonumber(at)) end
   local seq, nonce = entry[1]:match('(%d+)%-(%d+)')
+  local announced = data and ',"key":' .. cjson.encode(key) .. ',"data":' .. cjson.encode(data) or ''
   changes[#changes + 1] = head .. seq .. ',"nonce":"' .. nonce .. '","type":"' .. event .. '","at":' .. at
-    .. ',"' .. claim_or_stock .. '":' .. value .. '}'
+    .. ',"' .. claim_or_stock .. '":' .. value .. announced .. '}'
   if bytes > input.bytes then break end
 end
 
