@@ -1,23 +1,49 @@
 import type { Replies } from '../config/config.js';
-import { type ReadonlyHeaders, Refusal, type Reply } from '../sdk/index.js';
+import { type Inbound, type ReadonlyHeaders, Refusal, type Reply } from '../sdk/index.js';
+import type { PageWriter } from '../sdk/pages/page-writer.js';
+import { type Pages, PLAIN_WRITER, wantsPage } from '../sdk/pages/pages.js';
+
+/** A plugin may keep a refusal for each second of Retry-After, and each can be asked for in every language. */
+const MAX_CACHED_PAGES = 1024;
+
+/** The pages of one language, for a GET or HEAD and for a form. */
+type PageCache = readonly [forGet: WeakMap<Refusal, Reply>, forForm: WeakMap<Refusal, Reply>];
 
 /** Renders refusals as one route's `replies:` says, and caches each result. */
 export class ReplyRenderer {
   readonly #replies: Replies;
-  readonly #forms = { json: new WeakMap<Refusal, Reply>(), page: new WeakMap<Refusal, Reply>() };
+  readonly #pages: Pages | undefined;
+  readonly #asJson = new WeakMap<Refusal, Reply>();
+  readonly #asPages = new Map<PageWriter, PageCache>();
+  #cachedPages = 0;
 
-  constructor(replies: Replies) {
+  constructor(replies: Replies, pages?: Pages) {
     this.#replies = replies;
+    this.#pages = pages;
   }
 
-  render(reply: Reply, requestHeaders?: ReadonlyHeaders): Reply {
+  render(reply: Reply, given?: Pick<Inbound, 'method' | 'headers'> | ReadonlyHeaders): Reply {
     if (!(reply instanceof Refusal)) return reply;
-    const form = requestHeaders?.get('accept')?.includes('text/html') ? 'page' : 'json';
-    let rendered = this.#forms[form].get(reply);
+    const request = given && 'lines' in given ? { method: 'GET', headers: given } : given;
+    if (request && wantsPage(request)) return this.#page(reply, request);
+    let rendered = this.#asJson.get(reply);
     if (!rendered) {
-      rendered = reply.worded(this.#replies[reply.reason], form);
-      this.#forms[form].set(reply, rendered);
+      rendered = reply.worded(this.#replies[reply.reason], 'json');
+      this.#asJson.set(reply, rendered);
     }
+    return rendered;
+  }
+
+  #page(refusal: Refusal, request: Pick<Inbound, 'method' | 'headers'>): Reply {
+    const page = this.#pages?.writerFor(request) ?? PLAIN_WRITER;
+    const isForm = request.method !== 'GET' && request.method !== 'HEAD';
+    const known = this.#asPages.get(page)?.[isForm ? 1 : 0].get(refusal);
+    if (known) return known;
+    if (++this.#cachedPages % MAX_CACHED_PAGES === 0) this.#asPages.clear();
+    const rendered = refusal.worded(this.#replies[refusal.reason], 'page', { page, isForm });
+    const cache = this.#asPages.get(page) ?? [new WeakMap(), new WeakMap()];
+    cache[isForm ? 1 : 0].set(refusal, rendered);
+    this.#asPages.set(page, cache);
     return rendered;
   }
 }

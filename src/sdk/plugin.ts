@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { DeprecatedHost, DeprecatedStep } from './deprecated.js';
 import type { HostApi } from './host.js';
+import type { PageTexts } from './pages/texts.js';
 import type { StepApi } from './step.js';
 
 export type StandardSchema<Options> = StandardSchemaV1<unknown, Options>;
@@ -15,6 +16,8 @@ export interface Plugin<Options = unknown> {
   name: string;
   /** Validates the options of a chain entry. */
   schema: StandardSchema<Options>;
+  /** The texts of its pages, from `defineTexts`, which `pages.texts` may then replace. */
+  texts?: PageTexts;
   /** Runs for each chain entry, on each worker, and in `sluice check`. It must change nothing: see `Step.activate`. */
   create(options: Options, host: Host): Step;
 }

@@ -1,4 +1,7 @@
 import { Headers, type ReadonlyHeaders } from './headers.js';
+import type { PageContent, PageWriter } from './pages/page-writer.js';
+import { PLAIN_WRITER } from './pages/pages.js';
+import { type PageAudience, type RefusalPage, refusalPage } from './pages/refusal-page.js';
 import { REASONS, type Reason } from './reasons.js';
 
 /** How a request that was not refused is counted, when the gateway answered it. */
@@ -38,18 +41,36 @@ export function reply({ outcome = 'served', ...wording }: ReplyOptions): Reply {
   return new Reply(wording.status ?? 200, headersOf({}, content, wording), content?.body ?? Buffer.alloc(0), outcome);
 }
 
+/** A page that is no refusal. No cache may store it, unless `headers` says otherwise. */
+export function pageReply(
+  page: PageWriter,
+  content: PageContent,
+  { status = 200, outcome = 'served', headers }: Pick<ReplyOptions, 'status' | 'outcome' | 'headers'> = {},
+): Reply {
+  const written = pageContent(page, content);
+  return new Reply(status, headersOf({ 'Cache-Control': 'no-store' }, written, { headers }), written.body, outcome);
+}
+
 export interface RefusalOptions {
   /** Seconds, where waiting helps. */
   retryAfter?: number;
   /** Says more than the reason does. It is shown to clients. */
   detail?: string;
+  /** More members for the JSON body. */
+  members?: Record<string, unknown>;
   /** Replaces the reason's usual status. */
   status?: number;
   /** More headers, which stay under any wording. */
   headers?: Record<string, string>;
   /** Takes precedence over `replies:`. */
   wording?: Wording;
+  /** With `retryAfter`, the time in epoch milliseconds to which the page counts down. */
+  opensAt?: number;
+  /** Other texts for a browser's page, or a page of your own. A function runs once for each language and `isForm`. */
+  page?: RefusalPage | ((audience: PageAudience) => PageContent);
 }
+
+const PLAIN_AUDIENCE: PageAudience = { page: PLAIN_WRITER, isForm: false };
 
 /** A reply with a reason. Its body is JSON; `worded` gives the form that `replies:` and the client call for. */
 export class Refusal extends Reply {
@@ -62,20 +83,28 @@ export class Refusal extends Reply {
     this.#options = options;
   }
 
-  worded(wording: Wording | undefined, form: 'json' | 'page'): Reply {
-    const chosen = this.#options.wording ?? wording ?? {};
-    return new Reply(...render(this.reason, this.#options, chosen, form === 'page' ? page : problem), this.reason);
+  worded(wording: Wording | undefined, form: 'json' | 'page', audience = PLAIN_AUDIENCE): Reply {
+    const { reason } = this;
+    const options = this.#options;
+    const { page: own = {} } = options;
+    const page = () =>
+      pageContent(
+        audience.page,
+        typeof own === 'function' ? own(audience) : refusalPage(reason, options, own, audience),
+      );
+    const chosen = options.wording ?? wording ?? {};
+    return new Reply(...render(reason, options, chosen, form === 'page' ? page : problem), reason);
   }
 }
 
 export const refusal = (reason: Reason, options: RefusalOptions = {}): Refusal => new Refusal(reason, options);
 
 interface Content {
-  type: string;
+  headers: Readonly<Record<string, string>>;
   body: Buffer;
 }
 
-type RefusalRenderer = (reason: Reason, status: number, detail: string | undefined) => Content;
+type RefusalRenderer = (reason: Reason, status: number, options: RefusalOptions) => Content;
 
 function render(
   reason: Reason,
@@ -84,40 +113,33 @@ function render(
   form: RefusalRenderer,
 ): [number, Headers, Buffer] {
   const status = wording.status ?? options.status ?? REASONS[reason][0];
-  const content = contentOf(wording) ?? form(reason, status, options.detail);
+  const content = contentOf(wording) ?? form(reason, status, options);
   const standard: Record<string, string> = { 'Sluice-Reason': reason, 'Cache-Control': 'no-store', ...options.headers };
   if (options.retryAfter !== undefined) standard['Retry-After'] = String(Math.ceil(options.retryAfter));
   return [status, headersOf(standard, content, wording), content.body];
 }
 
 function contentOf({ body, json }: Wording): Content | undefined {
-  if (json !== undefined) return { type: 'application/json', body: Buffer.from(JSON.stringify(json)) };
-  if (body !== undefined) return { type: 'text/plain; charset=utf-8', body: Buffer.from(body) };
+  if (json !== undefined)
+    return { headers: { 'Content-Type': 'application/json' }, body: Buffer.from(JSON.stringify(json)) };
+  if (body !== undefined) return { headers: { 'Content-Type': 'text/plain; charset=utf-8' }, body: Buffer.from(body) };
   return undefined;
 }
 
 function headersOf(standard: Record<string, string>, content: Content | undefined, wording: Wording): Headers {
-  const headers = Headers.from(standard);
-  if (content) headers.append('Content-Type', content.type);
+  const headers = Headers.from({ ...standard, ...content?.headers });
   for (const [name, value] of Object.entries(wording.headers ?? {})) headers.set(name, value);
   return headers;
 }
 
-const problem: RefusalRenderer = (reason, status, detail) => ({
-  type: 'application/problem+json',
-  body: Buffer.from(JSON.stringify({ title: REASONS[reason][1], status, reason, detail })),
+const problem: RefusalRenderer = (reason, status, { detail, members }) => ({
+  headers: { 'Content-Type': 'application/problem+json' },
+  body: Buffer.from(JSON.stringify({ title: REASONS[reason][1], status, reason, detail, ...members })),
 });
 
-export const escapeHtml = (text: string): string =>
-  text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+const pageContent = (page: PageWriter, content: PageContent): Content => ({
+  headers: page.headers,
+  body: Buffer.from(page.document(content)),
+});
 
-const page: RefusalRenderer = (reason, _status, detail) => {
-  const title = REASONS[reason][1];
-  const html = [
-    '<!doctype html><html lang="en"><meta charset="utf-8">',
-    `<meta name="viewport" content="width=device-width,initial-scale=1"><title>${title}</title>`,
-    '<body style="font:1.1rem system-ui;max-width:32rem;margin:20vh auto;padding:0 1rem">',
-    `<h1>${title}</h1>${detail ? `<p>${escapeHtml(detail)}</p>` : ''}<p><small>${reason}</small></p></body></html>`,
-  ];
-  return { type: 'text/html; charset=utf-8', body: Buffer.from(html.join('')) };
-};
+export { escapeHtml } from './pages/html.js';

@@ -10,6 +10,7 @@ import { unlessAborted } from '../lib/deadline.js';
 import { throttleLog } from '../lib/throttle.js';
 import type { Metrics } from '../sdk/index.js';
 import { MetricRegistry, type Sample } from '../telemetry/metric-registry.js';
+import { loadPages } from './pages.js';
 import { LoadedRoutes } from './plugins/loaded-routes.js';
 import type { Services } from './plugins/services.js';
 
@@ -64,6 +65,7 @@ export class Generation {
       ledger: this.ledger,
       openSales: () => this.#openSales(),
       kept: this.kept,
+      ...loadPages(config, plugins.values()),
       fleet,
       metrics,
       memory,

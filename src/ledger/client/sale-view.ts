@@ -6,17 +6,18 @@ import { stateOf } from '../model/summary.js';
 
 const MAX_NOT_STARTED = 1024;
 
-/** By the seconds until the start. Sales of one slot share them. */
-const notStarted = new Map<number, Refusal>();
+/** The refusal of the present second, by the time of the start. Sales of one slot share it. */
+const notStarted = new Map<number, { seconds: number; refusal: Refusal }>();
 
-function notStartedFor(seconds: number): Refusal {
-  let known = notStarted.get(seconds);
-  if (!known) {
+function notStartedFor(opensAt: number, now: number): Refusal {
+  const seconds = Math.ceil((opensAt - now) / 1000);
+  let known = notStarted.get(opensAt);
+  if (known?.seconds !== seconds) {
     if (notStarted.size >= MAX_NOT_STARTED) notStarted.clear();
-    known = refusal('not_started', { retryAfter: seconds });
-    notStarted.set(seconds, known);
+    known = { seconds, refusal: refusal('not_started', { retryAfter: seconds, opensAt }) };
+    notStarted.set(opensAt, known);
   }
-  return known;
+  return known.refusal;
 }
 
 /** What one worker knows of a sale. It may refuse on that knowledge; only the store may grant. */
@@ -104,7 +105,7 @@ export class SaleView {
     if (starts_at !== undefined || ends_at !== undefined) {
       const now = this.now();
       if (now >= (ends_at ?? Infinity)) return STOCK_REFUSALS.ended;
-      if (now < (starts_at ?? -Infinity)) return notStartedFor(Math.ceil(((starts_at as number) - now) / 1000));
+      if (now < (starts_at ?? -Infinity)) return notStartedFor(starts_at as number, now);
     }
     const { status, outage } = this;
     this.refusedInOutage = outage ? this.refusedInOutage + 1 : 0;

@@ -1,5 +1,6 @@
 import type { SharedMemory } from '../../lib/shared-memory.js';
-import type { Clock, Fleet, Ledger, Log, Metrics, Plugin, Upstream } from '../../sdk/index.js';
+import type { Clock, Fleet, Ledger, Log, Metrics, Plugin, Reply, Upstream } from '../../sdk/index.js';
+import type { Pages } from '../../sdk/pages/pages.js';
 
 /** What a worker provides to the routes of one config. */
 export interface Services {
@@ -8,6 +9,9 @@ export interface Services {
   readonly ledger: Ledger;
   /** Opens the config's new sales in the store, once. It never rejects. */
   readonly openSales: () => Promise<void>;
+  readonly pages: Pages;
+  /** The answer at `/.sluice/logo`, if `pages.logo` is a file. */
+  readonly logo: Reply | undefined;
   readonly fleet: Fleet;
   readonly metrics: Metrics;
   readonly memory: SharedMemory;
