@@ -61,6 +61,7 @@ export default definePlugin({
     });
 
     return {
+      chain: { screens: false },
       onRequest(request) {
         const { method } = request;
         if (method === 'GET' || method === 'HEAD') {

@@ -8,6 +8,7 @@ import {
   oneOrMore,
   Refusal,
   refusal,
+  type Step,
   z,
 } from 'sluice-gateway/sdk';
 import { Queues } from './queues.js';
@@ -100,12 +101,17 @@ export default definePlugin({
       return { onEnd };
     }
 
-    return {
+    const spaces = host.state.perConfig('spaces', () => new Map<Step, number>());
+    const step: Step = {
       chain: { dryRun: !enforce },
       onRequest(request) {
         const values = key.readAll(request);
         return values.length === 1 ? enter(request, values[0]) : enterAll(request, values);
       },
+      // A request that has a permit of this name from its own route would wait for itself.
+      screener: (passed) => (passed.some((other) => spaces.get(other) === byValue) ? () => undefined : step.onRequest),
     };
+    spaces.set(step, byValue);
+    return step;
   },
 });

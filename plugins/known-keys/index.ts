@@ -74,6 +74,7 @@ export default definePlugin({
     }
 
     return {
+      chain: { screens: false },
       onRequest(request) {
         if (!keyFilter) return undefined;
         const { filter } = keyFilter;

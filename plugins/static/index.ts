@@ -63,6 +63,7 @@ export default definePlugin({
     }
 
     return {
+      chain: { screens: false },
       onRequest(request) {
         if (request.method !== 'GET' && request.method !== 'HEAD') return passes ? undefined : READ_ONLY;
         const path = pathBelow(request);

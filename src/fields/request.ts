@@ -54,6 +54,10 @@ export class Request implements Inbound {
   claims: object | undefined;
   /** The value of the visitor cookie that the response must set. */
   newVisitor: string | undefined;
+  /** The route that it has found. A request for an endpoint has none. */
+  route: object | undefined;
+  /** Set when a step of another route has refused it. */
+  screenRefusal: object | undefined;
   #outgoing: Headers | undefined;
 
   constructor(method: string, target: string, headers: Headers, sender: Sender, body: Request['body']) {

@@ -48,6 +48,9 @@ export class Visitors {
 
 const idIn = (cookie: string) => cookie.slice(0, cookie.indexOf('.'));
 
+export const isNewVisitor = ({ newVisitor }: Request, id: string | undefined) =>
+  newVisitor !== undefined && idIn(newVisitor) === id;
+
 /** No cookie is set if the browser may have withheld its own: replacing that one would lose the visitor's holds. */
 export const getsCookie = (request: Request) => request.newVisitor !== undefined && !mayLackCookies(request);
 

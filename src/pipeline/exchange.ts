@@ -8,6 +8,7 @@ import type { PipelineContext } from './context.js';
 import type { Layer, Pipeline, ReplyContext, RoutedPipeline } from './pipeline.js';
 import { Relay, type RelayOwner } from './relay.js';
 import { withId } from './request-id.js';
+import { refusalOf } from './screen.js';
 import type { Client } from './transport.js';
 import { Watchers } from './watchers.js';
 
@@ -144,6 +145,7 @@ export class Exchange implements RelayOwner {
     } else if (found && !found.isNeverShed && this.#context.lag.sheds()) {
       this.answer(OVERLOADED, found.gatewayCounter, REFUSED);
     } else if (found) {
+      this.request.route = found;
       this.request.servers = found.nextServers();
       this.#run(found, 0);
     } else {
@@ -207,7 +209,7 @@ export class Exchange implements RelayOwner {
   /** Returns whether the chain goes on. */
   #applyVerdict(verdict: Verdict, layer: Layer): boolean {
     if (verdict instanceof Reply) {
-      this.answer(verdict, layer.requestCounter, REFUSED);
+      this.#refuse(verdict, layer);
     } else if (typeof verdict?.onEnd === 'function') {
       // A watcher that arrives after the step timed out is ended at once, so that it releases what it took.
       if (this.#ended) new Watchers(verdict, layer, undefined).end(FAILED);
@@ -216,6 +218,18 @@ export class Exchange implements RelayOwner {
       this.#fail(new TypeError('a verdict is undefined, a Reply or a watcher with onEnd'), layer);
     }
     return !this.#ended;
+  }
+
+  /** A refusal from the step's screen belongs to the step that gave it. */
+  #refuse(reply: Reply, layer: Layer): void {
+    const screened = refusalOf(this.request);
+    if (screened?.refusal !== reply) {
+      this.answer(reply, layer.requestCounter, REFUSED);
+      return;
+    }
+    // A route's clients expect that route's `replies:`.
+    if (!this.request.route) this.#replyContext = screened.route;
+    this.answer(screened.reply, screened.layer.requestCounter, REFUSED);
   }
 
   #fail(error: unknown, layer?: Layer): void {

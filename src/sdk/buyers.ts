@@ -30,6 +30,8 @@ export interface Buyers {
   readonly byAccount: boolean;
   /** A cheap id for the request's session. It changes when the session does. */
   sessionOf(request: Inbound): string | undefined;
+  /** Whether that session is a `visitor` id made for this request, which the client has yet to show that it keeps. */
+  isNewVisitor(request: Inbound): boolean;
   /** Whether `identify` would have to ask the shop. */
   needsLookup(request: Inbound): boolean;
   /** A refusal is `no_user` or `ambiguous_request`, or says that the look-up failed. It never rejects. */

@@ -1,3 +1,4 @@
+import type { Bans } from './bans.js';
 import type { Sale } from './ledger.js';
 import type { Inbound } from './request.js';
 import type { Verdict } from './watcher.js';
@@ -20,6 +21,13 @@ export interface StepApi {
 
   readonly chain?: ChainTraits;
   readonly stock?: StockTraits;
+  /** The bans that it enforces, for `host.gateway.bans`. */
+  readonly bans?: Bans;
+  /**
+   * Makes what runs in place of `onRequest` in a later step's screen. `passed` are the steps that such requests have
+   * passed on their own route, so that a count which is shared with one of them can be left out.
+   */
+  screener?(passed: readonly StepApi[]): StepApi['onRequest'];
   /** Says what the step would do with a request, for `sluice explain`. It must change nothing. */
   explain?(request: Inbound): string;
   /** Reads the request's cart from the shop in each way that the step would, for `sluice probe`. It must take no unit. */
@@ -44,6 +52,11 @@ export interface ChainTraits {
   readonly neverRefuses?: boolean;
   /** Its refusals are only counted, and those requests pass. This is what `enforce: off` sets. */
   readonly dryRun?: boolean;
+  /**
+   * Whether it runs in a later step's screen, as when a buyer joins a waiting room at another address. By default it
+   * does, unless it chooses a server, has to do with stock, or reads the body, the query or a path parameter.
+   */
+  readonly screens?: boolean;
 }
 
 /** What a step does with stock. */

@@ -110,16 +110,22 @@ export class Accounts {
   /** Gives the field `account` its value. Returns a promise only if it has to wait. */
   load(request: Request, send: Host['send']): Promise<void> | undefined {
     if (request.account) return undefined;
-    const keep = (result: AccountResult) => {
-      request.account = { id: result instanceof Refusal ? new Unreadable(result) : result.account };
-      return undefined;
-    };
     const result = this.find(request, 'cached', send);
-    return result instanceof Promise ? result.then(keep) : keep(result);
+    return result instanceof Promise ? result.then((known) => setAccount(request, known)) : setAccount(request, result);
+  }
+
+  /** As `load`, if that needs no call. */
+  recall(request: Request): void {
+    const result = request.account ? undefined : this.peek(request, 'cached');
+    if (result) setAccount(request, result);
   }
 
   forget(request: Request): void {
     const session = this.credentialsOf(request);
     if (session !== undefined) this.#cache.forget(session);
   }
+}
+
+function setAccount(request: Request, result: AccountResult): undefined {
+  request.account = { id: result instanceof Refusal ? new Unreadable(result) : result.account };
 }

@@ -1,6 +1,8 @@
 import { compileFields, type FieldScope } from '../../fields/compile.js';
+import type { Request } from '../../fields/request.js';
 import { compileNewUser } from '../../fields/session.js';
 import { orUnreadable } from '../../fields/unreadable.js';
+import { isNewVisitor } from '../../fields/visitor.js';
 import {
   type AccountLookup,
   type Buyer,
@@ -31,6 +33,10 @@ export class SessionBuyers implements Buyers {
 
   sessionOf(request: Inbound): string | undefined {
     return this.user.read(request);
+  }
+
+  isNewVisitor(request: Request): boolean {
+    return isNewVisitor(request, this.user.read(request));
   }
 
   needsLookup(_request: Inbound): boolean {

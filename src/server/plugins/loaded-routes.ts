@@ -16,7 +16,8 @@ import { ReplyRenderer } from '../../pipeline/reply-renderer.js';
 import { sendSubrequest } from '../../pipeline/subrequest.js';
 import type { Forwarder } from '../../pipeline/transport.js';
 import { Router } from '../../routing/router.js';
-import { type AdminRoute, type Host, OptionError, type Step } from '../../sdk/index.js';
+import { type AdminRoute, type Host, OptionError } from '../../sdk/index.js';
+import { isRouteField } from '../../sdk/screen.js';
 import { RequestCounter } from '../../telemetry/metric-registry.js';
 import { AccountBuyers } from '../buyers/account-buyers.js';
 import { Accounts } from '../buyers/accounts.js';
@@ -172,13 +173,19 @@ export class LoadedRoutes implements SharedByHosts {
         Object.assign(route.needs, this.accounts?.needs);
         before = (request) => this.accounts?.load(request as Request, this.#sendFrom(route));
       };
-      const step = createStep(entry, createHost({ plugin, id, route, readsAccount, ...owned }, this), services);
-      if (step) route.chain.push({ ...route.entryFor(plugin, step), ...owned, before });
+      const [earlierReadings, earlierCollectors] = [route.readings.length, route.bodyCollectors];
+      const created = createStep(entry, createHost({ plugin, id, route, readsAccount, ...owned }, this), services);
+      if (!created) continue;
+      const { step, options } = created;
+      const readsRouteFields =
+        route.bodyCollectors > earlierCollectors ||
+        route.readings.slice(earlierReadings).some(({ names }) => names.some(isRouteField));
+      route.chain.push({ ...route.entryFor(plugin, step), ...owned, before, options, readsRouteFields });
     }
   }
 }
 
-function createStep({ plugin: name, entry, options }: StepConfig, host: Host, { plugins }: Services): Step | undefined {
+function createStep({ plugin: name, entry, options }: StepConfig, host: Host, { plugins }: Services) {
   const plugin = plugins.get(name);
   if (!plugin) {
     entry.report(unknown('plugin', name, [...plugins.keys()]));
@@ -189,6 +196,6 @@ function createStep({ plugin: name, entry, options }: StepConfig, host: Host, { 
     if (!read) return undefined;
     const step = plugin.create(read.value, host);
     if (typeof step?.onRequest !== 'function') throw new Error('create() returned no onRequest function');
-    return step;
+    return { step, options: read.value };
   });
 }

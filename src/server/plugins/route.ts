@@ -22,6 +22,10 @@ export interface ChainEntry extends HostedStep, StepTraits {
   /** The route whose step put it here, if this route's own chain did not. */
   readonly addedBy?: string;
   readonly onError: (error: unknown) => void;
+  /** As the plugin's schema has read them. */
+  readonly options?: unknown;
+  /** It has compiled a field that only its route's requests have, or asked for their bodies. */
+  readonly readsRouteFields?: boolean;
   /** Loads what only this step reads. It returns a promise if the step has to wait. */
   readonly before?: (request: Inbound) => Promise<void> | undefined;
 }
@@ -49,6 +53,8 @@ export class Route implements RoutedPipeline {
   /** The fields that its steps have compiled, for `sluice explain` and the warnings. */
   readonly readings: { plugin: string; id: string; names: string[]; field: Field }[] = [];
   readonly websocket: boolean;
+  /** How many of its steps have called `host.fields.collectBody`. */
+  bodyCollectors = 0;
   layers: readonly Layer[] = [];
   hasChain = false;
   guards = false;
@@ -104,7 +110,7 @@ export class Route implements RoutedPipeline {
       chain.push({ ...entry, addedBy: owner.name });
       Object.assign(this.needs, owner.needs);
     }
-    const layers = chain.map((entry) => this.#layerOf(entry));
+    const layers = chain.map((entry) => this.layerOf(entry));
     this.layers = withPayerPriority(layers);
     this.subrequests.layers = layers
       .filter(({ choosesServer }) => choosesServer)
@@ -131,7 +137,7 @@ export class Route implements RoutedPipeline {
     return (err) => logError({ err });
   }
 
-  #layerOf({ plugin, step, chain, stock, requestCounter, onError, before }: ChainEntry) {
+  layerOf({ plugin, step, chain, stock, requestCounter, onError, before }: ChainEntry) {
     // A step that waits for the account cannot choose the server for the look-up itself.
     const own = chain.dryRun ? asDryRun(step, this.#services.metrics, { route: this.name, plugin }) : step;
     const handler: Layer['step'] = before
