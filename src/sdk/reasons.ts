@@ -4,6 +4,7 @@ export const REASONS = {
   ambiguous_request: [400, 'The request can be read in more than one way.'],
   no_user: [401, 'Please sign in first.'],
   blocked: [403, 'This request is not allowed.'],
+  challenge_required: [403, 'Please complete a quick check first.'],
   not_started: [403, 'The sale has not started yet.'],
   waiting: [403, 'It is not your turn yet.'],
   no_route: [404, 'There is nothing at this address.'],
