@@ -80,6 +80,7 @@ export const TOP_KEYS = [
     'campaigns',
     'events',
     'replies',
+    'pages',
     'routes',
   ],
 ];

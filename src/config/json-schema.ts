@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { network, oneOrMore, type Plugin, REASONS, wording } from '../sdk/index.js';
 import { database, recovery } from './database.js';
+import { pages } from './pages.js';
 import { presetOptions } from './presets/options.js';
 import { campaign, sale } from './sales.js';
 import * as schemas from './schemas.js';
@@ -87,6 +88,7 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
     campaigns: named(campaign),
     events: schemas.events,
     replies,
+    pages,
   });
   const file = optional.partial().extend({
     upstreams: named(

@@ -4,6 +4,7 @@ import type { Buyers } from './buyers.js';
 import type { Fleet, Keyring } from './fleet.js';
 import type { Headers, ReadonlyHeaders } from './headers.js';
 import type { Ledger } from './host-ledger.js';
+import type { Pages } from './pages/pages.js';
 import type { Refusal, Reply } from './reply.js';
 import type { Field, Inbound, Server, Upstream } from './request.js';
 import type { AnswerClassifier, Conditions, Rules } from './rules.js';
@@ -40,6 +41,8 @@ export interface HostApi {
   readonly ledger: Ledger;
   /** State that all gateways share. */
   readonly fleet: Fleet;
+  /** The look and the languages of pages for browsers. */
+  readonly pages: Pages;
 }
 
 /** More ways to read a request. Call them in `create`. */

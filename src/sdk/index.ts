@@ -80,11 +80,29 @@ export {
   STOCK_REFUSALS,
 } from './ledger.js';
 export { type Network, Networks, network } from './networks.js';
+// Pages for browsers.
+export { COMMON_TEXTS } from './pages/common-texts.js';
+export { Html, type HtmlValue, html } from './pages/html.js';
+export { nextPath } from './pages/next-path.js';
+export type { PageContent, PageWriter } from './pages/page-writer.js';
+export { type Pages, wantsPage } from './pages/pages.js';
+export { backToForm, type PageAudience, type RefusalPage } from './pages/refusal-page.js';
+export { readInline } from './pages/style.js';
+export { defineTexts, type PageText, type PageTexts } from './pages/texts.js';
 export { definePlugin, type Host, OptionError, type Plugin, type StandardSchema, type Step } from './plugin.js';
 export { ProductLookup, productQuery } from './product-lookup.js';
 export type { OrderProgress, OrderQueue, QueuedOrder, QueueEntry, QueueReceipt } from './queue.js';
 export { REASONS, type Reason } from './reasons.js';
-export { Refusal, type RefusalOptions, Reply, type ReplyOptions, refusal, reply, type Wording } from './reply.js';
+export {
+  pageReply,
+  Refusal,
+  type RefusalOptions,
+  Reply,
+  type ReplyOptions,
+  refusal,
+  reply,
+  type Wording,
+} from './reply.js';
 export { type Field, type Inbound, type Server, Unreadable, type Upstream } from './request.js';
 export { followUser, type ReservationOptions, reserveAll, setClaimHeaders, signing, takeAll } from './reservations.js';
 export { notModified, Resource } from './resource.js';

@@ -61,7 +61,7 @@ interface HostOwner {
 
 export function createHost(owner: HostOwner, shared: SharedByHosts): Host {
   const { plugin, id, route, background, ledgerAccess } = owner;
-  const { fleet, metrics, clock, log } = shared.services;
+  const { fleet, metrics, clock, log, pages } = shared.services;
   const scope = { ...route.scope, readsAccount: owner.readsAccount };
   const send: Host['send'] = (subrequest) => sendSubrequest(shared.context, route, subrequest);
   let buyers: Buyers | undefined;
@@ -71,7 +71,7 @@ export function createHost(owner: HostOwner, shared: SharedByHosts): Host {
   };
 
   const host = withDeprecatedMembers({
-    ...{ route: route.name, id, log, clock, metrics, fleet },
+    ...{ route: route.name, id, log, clock, metrics, fleet, pages },
     field: (names) => recordField(names, compileFields(names, scope)),
     send,
     background: (task) => background.run(task),
