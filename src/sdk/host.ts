@@ -1,5 +1,6 @@
 import type { Task } from '../lib/task-scope.js';
 import type { AdminRoute } from './admin.js';
+import type { Bans } from './bans.js';
 import type { Buyers } from './buyers.js';
 import type { Fleet, Keyring } from './fleet.js';
 import type { Headers, ReadonlyHeaders } from './headers.js';
@@ -8,6 +9,7 @@ import type { Pages } from './pages/pages.js';
 import type { Refusal, Reply } from './reply.js';
 import type { Field, Inbound, Server, Upstream } from './request.js';
 import type { AnswerClassifier, Conditions, Rules } from './rules.js';
+import type { Screen } from './screen.js';
 import type { StepApi } from './step.js';
 import type { Clock, Log, Metrics } from './telemetry.js';
 import type { Outcome } from './watcher.js';
@@ -111,6 +113,10 @@ export interface HostGateway {
   /** Adds a route to the admin port. Of several with one method and path, the first serves. */
   admin(route: AdminRoute): void;
   routeNamed(name: string): RouteHandle;
+  /** Compiles a run of the steps before this one, such as `block` and limits, for requests that came another way. */
+  screen(): Screen;
+  /** The bans of all routes' steps. Use its members from `activate` on. */
+  readonly bans: Bans;
   /** An entry of `switches:`. */
   switch(name: string): { readonly on: boolean };
 }

@@ -23,6 +23,7 @@ export { AdminProblem, type AdminRoute, readInput } from './admin.js';
 
 // The shop's answers, and answers that are served from memory.
 export { askForReadable, MAX_READ_BYTES, textOf } from './answer-body.js';
+export type { Bans } from './bans.js';
 export { Basket } from './basket.js';
 export type { AccountLookup, Buyer, Buyers, LookupMode } from './buyers.js';
 export { addLine, Catalogue, type OrderLine } from './catalogue.js';
@@ -118,6 +119,7 @@ export {
   type Rules,
   rules,
 } from './rules.js';
+export { isRouteField, type Screen } from './screen.js';
 export { applyCookies, onBehalfOf, type ShopQuery, shopPath, shopQuery, valueIn } from './shop-query.js';
 export { SoldOutDetector } from './sold-out.js';
 export type { CartReport, ChainTraits, StockTraits } from './step.js';

@@ -27,9 +27,11 @@ import {
 import { AccountBuyers } from '../buyers/account-buyers.js';
 import type { Accounts } from '../buyers/accounts.js';
 import { SessionBuyers } from '../buyers/session-buyers.js';
+import { ConfigBans } from './bans.js';
 import { keyringFor } from './keyring.js';
 import type { LedgerAccess } from './ledger-access.js';
 import type { Route } from './route.js';
+import { screenBefore } from './screens.js';
 import type { Services } from './services.js';
 
 /** What the hosts of all chain entries of one config have in common. */
@@ -96,6 +98,7 @@ export function createHost(owner: HostOwner, shared: SharedByHosts): Host {
       userIds: () => compileUserIds(scope),
       collectBody() {
         route.needs.body = true;
+        route.bodyCollectors++;
       },
     },
     shop: {
@@ -140,6 +143,8 @@ function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGat
     configDir: shared.config.folder,
     endpoint: (name, onRequest) => shared.endpoints.add(name, route, route.entryFor(plugin, { onRequest })),
     admin: (adminRoute) => shared.adminRoutes.push(adminRoute),
+    screen: () => screenBefore(route, plugin, shared),
+    bans: new ConfigBans(shared),
     switch: (name) => shared.switches.named(name),
     routeNamed(name) {
       const other = shared.routes.find((other) => other.name === name);
