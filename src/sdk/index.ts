@@ -25,6 +25,23 @@ export { AdminProblem, type AdminRoute, readInput } from './admin.js';
 export { askForReadable, MAX_READ_BYTES, textOf } from './answer-body.js';
 export type { Bans } from './bans.js';
 export { Basket } from './basket.js';
+export {
+  type AmqpOptions,
+  amqpKeys,
+  amqpName,
+  type BrokerMessage,
+  type Brokers,
+  type BrokerTarget,
+  type Consumer,
+  type KafkaOptions,
+  kafkaKeys,
+  kafkaName,
+  type MessageHandler,
+  type Publisher,
+  type PublishResult,
+  type ReceivedMessage,
+  type UnsentReason,
+} from './brokers.js';
 export type { AccountLookup, Buyer, Buyers, LookupMode } from './buyers.js';
 export { addLine, Catalogue, type OrderLine } from './catalogue.js';
 // Stock.
