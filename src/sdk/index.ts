@@ -84,6 +84,7 @@ export type { Ledger, SettlementOptions } from './host-ledger.js';
 export { httpDate, isNotModified } from './http-conditions.js';
 export { compileKey, type Key } from './key.js';
 export {
+  type Announcement,
   type Callback,
   foldSku,
   isOrderId,

@@ -1,3 +1,4 @@
+import type { AnnounceCommand } from './events.js';
 import type { Claim, PartialRefund, SaleStatus, SettlementReport } from './records.js';
 
 // What can be asked of a store, and what it answers. stores/redis/lua/ says what each step is for.
@@ -22,7 +23,7 @@ export interface Queueing {
 /** One claim, or all claims of an order, whose id is as `orderKey` writes it. */
 export type ClaimSelector = { id: string; order?: undefined } | { id?: undefined; order: string };
 
-/** Each of these is one atomic step. Except for `take`, each is idempotent. */
+/** Each of these is one atomic step. Except for `take` and `announce`, each is idempotent. */
 export type Command =
   | { op: 'open'; stock: number; starts_at?: number }
   | { op: 'status'; per_user?: number }
@@ -86,6 +87,7 @@ export type Command =
   | { op: 'shop_sold_out'; seq: number }
   | { op: 'restock'; stock: number; at?: number }
   | { op: 'adjust'; delta: number; key: string }
+  | AnnounceCommand
   | { op: 'archive'; force?: true }
   | { op: 'purge' };
 

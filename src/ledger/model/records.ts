@@ -291,25 +291,6 @@ export const termsOf = ({
   archived,
 });
 
-/** One entry of a sale's stream. */
-export interface SaleEvent {
-  /** `SEQ-NONCE`. */
-  id: string;
-  type: string;
-  at: number;
-  claim?: Claim;
-  stock?: number;
-  /** On a `recovered` event, if a gateway did it by itself. */
-  automatic?: true;
-}
-
-/** Acknowledges the event `done`, and keeps the right to deliver the webhook for `lease` milliseconds. */
-export interface FeedQuery {
-  holder: string;
-  lease: number;
-  done: string | undefined;
-}
-
 export interface PageQuery {
   state?: ClaimState;
   /** A page's `next`. */
