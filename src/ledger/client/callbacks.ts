@@ -120,6 +120,8 @@ export class Callbacks {
     const backlogs = [finder.lookup?.owed ?? 0, ...saleClients.map(({ sync }) => sync.owed)];
     if (backlogs.some((owed) => owed >= MAX_OWED)) return STOCK_REFUSALS.store_unavailable;
     if (!saleClients[0] && !finder.mayFindLater(target, found)) return found.doubt ?? (async () => []);
+    // A store that is out of reach ends the wait. The callback then goes on, since the payment has been made.
+    await Promise.all(saleClients.map((client) => client.becomesKnown()));
 
     const heard = Math.floor(saleClients[0]?.sync.view.now() ?? finder.now());
     const [attempt, within] = [uniqueId(), timeout + SETTLE_MARGIN_MS];

@@ -129,7 +129,11 @@ export class LiveLedger implements Ledger {
     const [what, part] = [{ how, at: checkedTime(options.at) }, partOf(how, options)];
     if (part && refunds.isFull) return STOCK_REFUSALS.overloaded;
     const answers = await (part ? refunds.apply(target, part) : this.#report(target, what));
-    return refusalIn(answers) ?? settledIn(answers.results);
+    const refused = refusalIn(answers);
+    if (refused) return refused;
+    // The sender will not repeat what it is told has been taken, so a recovery must know to ask for this journal.
+    const known = await Promise.all(answers.clients.map((client) => client.becomesKnown()));
+    return known.includes(false) ? STOCK_REFUSALS.store_unavailable : settledIn(answers.results);
   }
 
   async #report(target: SettlementTarget, what: SettlementReport): Promise<SaleAnswers> {
