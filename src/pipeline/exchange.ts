@@ -88,7 +88,7 @@ export class Exchange implements RelayOwner {
 
   send(reply: Reply, requestCounter: RequestCounter, outcome: Outcome): void {
     const { request } = this;
-    const rendered = this.#replyContext.renderer.render(reply, request.headers);
+    const rendered = this.#replyContext.renderer.render(reply, request);
     const sent =
       request.id === undefined
         ? rendered

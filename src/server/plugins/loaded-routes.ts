@@ -16,7 +16,7 @@ import { ReplyRenderer } from '../../pipeline/reply-renderer.js';
 import { sendSubrequest } from '../../pipeline/subrequest.js';
 import type { Forwarder } from '../../pipeline/transport.js';
 import { Router } from '../../routing/router.js';
-import { type AdminRoute, type Host, OptionError } from '../../sdk/index.js';
+import { type AdminRoute, type Host, OptionError, type Reply } from '../../sdk/index.js';
 import { isRouteField } from '../../sdk/screen.js';
 import { RequestCounter } from '../../telemetry/metric-registry.js';
 import { AccountBuyers } from '../buyers/account-buyers.js';
@@ -81,7 +81,7 @@ export class LoadedRoutes implements SharedByHosts {
       endpoints: this.endpoints,
       sources: this.sources,
       unrouted: {
-        renderer: new ReplyRenderer(config.replies),
+        renderer: new ReplyRenderer(config.replies, services.pages),
         gatewayCounter: new RequestCounter(metrics, NO_ROUTE, GATEWAY_LAYER),
       },
       limits,
@@ -92,6 +92,7 @@ export class LoadedRoutes implements SharedByHosts {
       onError: (err) => logError({ err }),
       inFlight: 0,
     };
+    if (services.logo) this.#serveLogo(services.logo);
     this.dispatcher = new Dispatcher(this.context, log, config.log.access);
   }
 
@@ -156,6 +157,12 @@ export class LoadedRoutes implements SharedByHosts {
       });
       if (!scope.needs.body) route.addLastLayer(loginWatcher(buyers));
     }
+  }
+
+  #serveLogo(logo: Reply): void {
+    const { unrouted, onError } = this.context;
+    const layer = { step: { onRequest: () => logo }, requestCounter: unrouted.gatewayCounter, onError };
+    this.endpoints.add('logo', { ...unrouted, upstreamCounter: unrouted.gatewayCounter, layers: [] }, layer);
   }
 
   #createSteps(route: Route): void {

@@ -71,7 +71,7 @@ export class Route implements RoutedPipeline {
     this.config = config;
     this.websocket = config.websocket;
     this.#services = services;
-    this.renderer = new ReplyRenderer(config.replies);
+    this.renderer = new ReplyRenderer(config.replies, services.pages);
     this.gatewayCounter = new RequestCounter(services.metrics, name, GATEWAY_LAYER);
     this.upstreamCounter = new RequestCounter(services.metrics, name, UPSTREAM_LAYER);
     this.upstream = services.upstreams.get(config.upstream) ?? NO_UPSTREAM;
