@@ -13,7 +13,8 @@ const DEBIAN_POSTGRES = (existsSync('/usr/lib/postgresql') ? readdirSync('/usr/l
 
 /**
  * `debian` and `conda` are packages. `behind` matches the package that Debian's only stands for. `at` matches the folder
- * in which Debian has the program, and the `tools` that go with it. `variable` may name another copy.
+ * in which Debian has the program, and the `tools` that go with it. `runtime` matches other packages to unpack, and
+ * `exports` are variables that they need. `variable` may name another copy, and `before` is tried before the PATH.
  */
 const PROGRAMS = {
   'redis-server': {
@@ -54,6 +55,22 @@ const PROGRAMS = {
     tools: ['mariadb-install-db'],
     conda: 'mysql-server',
   },
+  'rabbitmq-server': {
+    variable: 'RABBITMQ_SERVER',
+    // What Debian puts on the PATH runs only as the user rabbitmq.
+    before: ['/usr/lib/rabbitmq/bin/rabbitmq-server'],
+    ask: '-version',
+    debian: ['rabbitmq-server'],
+    runtime: /^erlang-/,
+    at: /\/(?:rabbitmq_server-[\d.]+\/sbin|erts-[\d.]+\/bin)$/,
+    tools: ['epmd'],
+    // Debian's `erl` is a script with /usr/lib/erlang written into it, so `bin/erl` runs what that would.
+    aliases: { erl: 'erlexec' },
+    exports:
+      'PATH="$home/bin:$PATH" ROOTDIR="$home/usr/lib/erlang" BINDIR="$(echo "$home"/usr/lib/erlang/erts-*/bin)" EMU=beam PROGNAME=erl',
+    conda: 'rabbitmq-server',
+  },
+  kcat: { variable: 'KCAT', ask: '-V', debian: ['kcat'], conda: 'kafkacat' },
 };
 
 /** What CI runs the tests on a second time. Debian has neither. */
@@ -79,7 +96,8 @@ function isUsable(command, { ask = '--version', fits = () => true }) {
 
 let listsAreFresh = false;
 
-function unpackDebianPackages(home, name, { debian, behind, at = /^usr\/s?bin$/, tools = [] }) {
+function unpackDebianPackages(home, name, wanted) {
+  const { debian, behind, runtime, at = /^usr\/s?bin$/, tools = [], aliases = {}, exports = '' } = wanted;
   if (!debian) throw new Error('Debian does not have it');
   const [state, packages] = [join(CACHE, 'apt'), join(home, 'packages')];
   for (const folder of [join(state, 'partial'), packages, join(home, 'bin')]) mkdirSync(folder, { recursive: true });
@@ -91,7 +109,7 @@ function unpackDebianPackages(home, name, { debian, behind, at = /^usr\/s?bin$/,
   // Only libraries that the system lacks: a newer libc, say, would not suit its loader.
   const missing = [...plan.matchAll(/^Inst (\S+) \(/gm)]
     .map(([, name]) => name)
-    .filter((name) => /^(?:lib|fontconfig)/.test(name));
+    .filter((name) => /^(?:lib|fontconfig)/.test(name) || runtime?.test(name));
   const meant = behind ? run('apt-cache', [...settings, 'depends', ...debian]).split(/\s+/) : [];
   apt('download', ...debian, ...meant.filter((name) => behind.test(name)), ...missing);
   for (const file of readdirSync(packages)) if (file.endsWith('.deb')) run('dpkg', ['-x', file, home], packages);
@@ -101,9 +119,9 @@ function unpackDebianPackages(home, name, { debian, behind, at = /^usr\/s?bin$/,
   const files = readdirSync(home, { recursive: true });
   const libraries = files.filter((path) => /^(?:usr\/)?lib\/.*\.so[.\d]*$/.test(path));
   const path = [...new Set(libraries.map((library) => `$home/${dirname(library)}`))].join(':');
-  const variables = `LD_LIBRARY_PATH="${path}" XDG_DATA_HOME="$home/usr/share" FONTCONFIG_PATH="$home/etc/fonts:/etc/fonts"`;
-  for (const command of [name, ...tools]) {
-    const file = files.find((path) => basename(path) === command && at.test(dirname(path)));
+  const variables = `LD_LIBRARY_PATH="${path}" XDG_DATA_HOME="$home/usr/share" FONTCONFIG_PATH="$home/etc/fonts:/etc/fonts" ${exports}`;
+  for (const command of [name, ...tools, ...Object.keys(aliases)]) {
+    const file = files.find((path) => basename(path) === (aliases[command] ?? command) && at.test(dirname(path)));
     const script = `#!/bin/sh\nhome=$(cd "$(dirname "$0")/.." && pwd)\n${variables} exec "$home/${file}" "$@"\n`;
     writeFileSync(join(home, 'bin', command), script, { mode: 0o755 });
   }
@@ -130,7 +148,7 @@ export function program(name) {
   const home = join(CACHE, name);
   const own = join(home, 'bin', name);
   const named = process.env[wanted.variable];
-  const candidates = named ? [named] : [name, ...(wanted.others ?? []), own];
+  const candidates = named ? [named] : [...(wanted.before ?? []), name, ...(wanted.others ?? []), own];
   const found = candidates.find((command) => isUsable(command, wanted));
   if (found) return found;
 

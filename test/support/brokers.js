@@ -1,0 +1,2 @@
+export { startKafka } from './kafka.js';
+export { startRabbit } from './rabbitmq.js';

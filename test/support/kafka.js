@@ -1,0 +1,78 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { program } from '../../scripts/programs.js';
+import { kafkaRelay } from './kafka-relay.js';
+import { freePort } from './scratch.js';
+import { until } from './wait.js';
+
+function parseMessage(line) {
+  const { key, partition, headers: list = [], payload } = JSON.parse(line);
+  const pairs = list.flatMap((name, at) => (at % 2 ? [] : [[name, list[at + 1]]]));
+  const { id, type, reply_to: replyTo, ...headers } = Object.fromEntries(pairs);
+  return { id, type, key, partition, headers, replyTo, json: JSON.parse(payload) };
+}
+
+/**
+ * librdkafka's mock cluster on loopback, until the test ends. It makes any topic that is asked for, with four
+ * partitions. `tls` is from `makeCertificate`, and `sasl` is `{ mechanism, username, password }`.
+ */
+export async function startKafka(t, { size = 3, tls, sasl } = {}) {
+  const command = program('kcat');
+  const kcat = (...args) => {
+    const child = spawn(command, args);
+    t.teardown(() => child.kill('SIGKILL'));
+    return child;
+  };
+  // A producer that waits for input hosts the cluster.
+  const host = kcat('-P', '-b', '127.0.0.1:1', '-X', `test.mock.num.brokers=${size}`, '-t', 'unused');
+  let output = '';
+  host.stderr.on('data', (chunk) => {
+    output = (output + chunk).slice(-4000);
+  });
+  const [, direct] = await until(() => /replaced with (\S+)\n/.exec(output));
+  const ports = new Map();
+  for (const address of direct.split(',')) ports.set(Number(address.split(':')[1]), await freePort());
+
+  const kafka = {
+    tls,
+    sasl,
+    brokers: [...ports.values()].map((port) => `127.0.0.1:${port}`),
+    /** The mock's own addresses, past the relays. */
+    directBrokers: direct.split(','),
+    /** Topics that the cluster says it does not have. */
+    missingTopics: [],
+    /** While this is set, messages are stored, and their acknowledgements are lost. */
+    losesAcks: false,
+    /** Returns the options for `kafka:`. */
+    declare: async (topic) => ({ brokers: kafka.brokers, topic }),
+
+    /** A list that grows by `{ id, type, key, partition, headers, replyTo, json }` for each message of the topic. */
+    async read(topic) {
+      const messages = [];
+      const reader = kcat('-C', '-b', direct, '-t', topic, '-o', 'beginning', '-quJ', '-X', 'fetch.wait.max.ms=50');
+      createInterface({ input: reader.stdout }).on('line', (line) => messages.push(parseMessage(line)));
+      return messages;
+    },
+    /** Puts JSON, or a Buffer of one line as it is, on a topic. */
+    async send(topic, body, key) {
+      const sender = kcat('-P', '-b', direct, '-t', topic, ...(key ? ['-k', key] : []));
+      sender.stdin.end(Buffer.isBuffer(body) ? body : JSON.stringify(body));
+      const [code] = await once(sender, 'exit');
+      if (code !== 0) throw new Error(`kcat ended with ${code}`);
+    },
+
+    /** The brokers keep their connections, and answer nothing. */
+    block: async () => void host.kill('SIGSTOP'),
+    unblock: async () => void host.kill('SIGCONT'),
+    start: () => Promise.all(relays.map((relay) => relay.start())),
+    /** Cuts every connection and refuses new ones. What was stored stays, as it would on a broker's disk. */
+    async kill() {
+      for (const relay of relays) relay.stop();
+    },
+  };
+  const relays = [...ports.keys()].map((port) => kafkaRelay(port, ports, kafka));
+  t.teardown(kafka.kill);
+  await kafka.start();
+  return kafka;
+}
