@@ -12,7 +12,7 @@ export interface Ban {
 }
 
 /** The keys that are banned on every gateway, by id. One worker's steps share it, and it survives a reload. */
-export class Bans {
+export class BanList {
   readonly board: Board<Ban>;
   /** The `Subject.hint` of every ban, and of some expired ones, to rule most keys out cheaply. */
   readonly #hints = new Set<number>();

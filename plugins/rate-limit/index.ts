@@ -1,6 +1,7 @@
-import { definePlugin, type Key, OptionError, refusal } from 'sluice-gateway/sdk';
+import { definePlugin, type Key, OptionError, refusal, type Step } from 'sluice-gateway/sdk';
 import { adminRoutes } from './admin.js';
 import { afterPass } from './after-pass.js';
+import { ClientBans } from './client-bans.js';
 import { ClusterLimits } from './cluster.js';
 import { Limit } from './limit.js';
 import { nameLimits } from './names.js';
@@ -19,12 +20,14 @@ export default definePlugin({
     const { bans } = state;
     const keys = host.state.perConfig('keys', () => new Map<string, Key>());
     for (const route of adminRoutes(host, state, keys)) host.gateway.admin(route);
+    const clientBans = host.state.perConfig('client bans', () => new ClientBans(bans));
 
     let cluster: ClusterLimits | undefined;
     let paces = false;
     const limits = nameLimits(written, host).map(({ options, name }, index) => {
       const limit = new Limit(options, { name, path: ['limits', index], enforced: enforce }, host, state);
       if (options.by) keys.set(nameOf(options.by), limit.key);
+      if (options.by && enforce) clientBans.add(options.by, limit.key);
       paces ||= enforce && options.algorithm === 'leaky-bucket';
       if (limit.clustered) {
         const redis = host.fleet.redis();
@@ -37,19 +40,11 @@ export default definePlugin({
       return limit;
     });
     const addsHeader = enforce && headers === 'always';
-    const pass = cluster || paces || addsHeader ? afterPass(limits, state, { cluster, paces, addsHeader }) : undefined;
-    let unwatch: (() => void) | undefined;
 
-    return {
-      chain: { dryRun: !enforce },
-      activate() {
-        unwatch = bans.watch();
-      },
-      close() {
-        unwatch?.();
-        unwatch = undefined;
-      },
-      onRequest(request) {
+    function handlerFor(limits: readonly Limit[]): Step['onRequest'] {
+      const pass =
+        cluster || paces || addsHeader ? afterPass(limits, state, { cluster, paces, addsHeader }) : undefined;
+      return (request) => {
         if (bans.any) for (const limit of limits) if (limit.isBanned(request)) return BANNED;
         const now = clock.now();
         for (let index = 0; index < limits.length; index++) {
@@ -62,7 +57,28 @@ export default definePlugin({
           return refused;
         }
         return pass?.();
+      };
+    }
+
+    const limitsByStep = host.state.perConfig('limits by step', () => new Map<Step, readonly Limit[]>());
+    let unwatch: (() => void) | undefined;
+    const step: Step = {
+      chain: { dryRun: !enforce, screens: true },
+      bans: clientBans,
+      activate() {
+        unwatch = bans.watch();
+      },
+      close() {
+        unwatch?.();
+        unwatch = undefined;
+      },
+      onRequest: handlerFor(limits),
+      screener(passed) {
+        const counted = passed.flatMap((other) => limitsByStep.get(other) ?? []).map(({ name }) => name);
+        return handlerFor(limits.filter(({ name, readsRouteFields }) => !readsRouteFields && !counted.includes(name)));
       },
     };
+    limitsByStep.set(step, limits);
+    return step;
   },
 });

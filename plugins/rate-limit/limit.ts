@@ -4,6 +4,7 @@ import {
   type Field,
   type Host,
   type Inbound,
+  isRouteField,
   type Key,
   type Refusal,
   refusal,
@@ -56,7 +57,10 @@ export interface LimitPosition {
 
 /** One limit of one chain entry, as this gateway counts it. */
 export class Limit {
+  readonly name: string;
   readonly key: Key;
+  /** It counts by something that only its route's requests have, such as a product in the body. */
+  readonly readsRouteFields: boolean;
   readonly clustered: boolean;
   /** For a request with one key. It is reused, so that neither passing nor refusing allocates. */
   readonly #singleCharge = [blankCharge(this)] as const;
@@ -74,7 +78,9 @@ export class Limit {
 
   constructor(options: LimitOptions, { name, path, enforced }: LimitPosition, host: Host, state: WorkerState) {
     const { by = [], distinct, ban } = options;
+    this.name = name;
     this.key = compileKey(host, by);
+    this.readsRouteFields = [...by, ...(distinct ?? [])].some(isRouteField);
     this.clustered = options.scope === 'cluster';
     this.#host = host;
     this.#state = state;

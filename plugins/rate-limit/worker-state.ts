@@ -1,5 +1,5 @@
 import type { Host } from 'sluice-gateway/sdk';
-import { type Ban, Bans } from './bans.js';
+import { type Ban, BanList } from './bans.js';
 import { Counters } from './counters.js';
 import { CounterTable } from './table.js';
 import { TopKeys } from './top-keys.js';
@@ -9,7 +9,7 @@ export class WorkerState {
   readonly table: CounterTable;
   readonly counters: Counters;
   readonly topKeys: TopKeys;
-  readonly bans: Bans;
+  readonly bans: BanList;
   /** Requests that leaky buckets are holding back. */
   paced = 0;
 
@@ -17,6 +17,6 @@ export class WorkerState {
     this.table = new CounterTable((bytes) => host.state.shared('counters', bytes));
     this.counters = new Counters(this.table);
     this.topKeys = new TopKeys(host.state.shared('top keys', TopKeys.BYTES), this.table);
-    this.bans = new Bans(host.fleet.board<Ban>('bans'));
+    this.bans = new BanList(host.fleet.board<Ban>('bans'));
   }
 }
