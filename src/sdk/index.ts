@@ -110,7 +110,15 @@ export { readInline } from './pages/style.js';
 export { defineTexts, type PageText, type PageTexts } from './pages/texts.js';
 export { definePlugin, type Host, OptionError, type Plugin, type StandardSchema, type Step } from './plugin.js';
 export { ProductLookup, productQuery } from './product-lookup.js';
-export type { OrderProgress, OrderQueue, QueuedOrder, QueueEntry, QueueReceipt } from './queue.js';
+export type {
+  ConsumerReport,
+  OrderProgress,
+  OrderQueue,
+  QueuedOrder,
+  QueueEntry,
+  QueueReceipt,
+  ReportTerms,
+} from './queue.js';
 export { REASONS, type Reason } from './reasons.js';
 export {
   pageReply,

@@ -18,6 +18,7 @@ export interface Queueing {
   idempotent?: true;
   /** Encrypted. Absent on a claim whose order waits in another sale's queue. */
   request?: string;
+  report?: Claim['report'];
 }
 
 /** One claim, or all claims of an order, whose id is as `orderKey` writes it. */
@@ -54,6 +55,8 @@ export type Command =
   | { op: 'unpay'; buyer: string; attempt: string; order?: string }
   | { op: 'take'; attempt: string; within: number; count: number; id?: string }
   | { op: 'untake'; attempt: string }
+  | { op: 'published'; id: string; attempt: string }
+  | { op: 'declined'; id: string; answer?: string }
   | {
       op: 'ordered';
       id: string;
@@ -65,6 +68,8 @@ export type Command =
       checked_out?: true;
       /** The request paid for `order`, and did not place it. */
       is_payment?: true;
+      /** It comes from a broker's consumer, in place of `attempt`. Only the first counts. */
+      is_report?: true;
       answer?: string;
       /** When the shop answered, if the command has waited since. */
       heard?: number;

@@ -1,4 +1,4 @@
-import type { ClaimState, SettlementAction } from '../../sdk/index.js';
+import type { ClaimState, ReportTerms, SettlementAction } from '../../sdk/index.js';
 
 // The records of both stores. These shapes are written to Redis and to the journal: see docs/storage.md.
 
@@ -90,7 +90,18 @@ export interface Claim {
   /** An earlier try may have reached the shop. */
   reached?: true;
   failure?: 'tries' | 'age' | 'no_verdict' | 'lost';
+  /** Set if the order goes to a broker. */
+  report?: ReportTerms;
+  /** The broker's consumer has reported that it took the order. */
+  reported?: true;
 }
+
+/** The `attempt` of an order that a broker has. stores/redis/lua/prelude/claims.lua has this too, and `isUnanswered`. */
+export const PUBLISHED = 'published';
+
+/** Whether the order is queued, or in doubt for lack of an answer. */
+export const isUnanswered = ({ state, failure }: Claim): boolean =>
+  state === 'queued' || (state === 'in_doubt' && failure !== undefined);
 
 /** When the claim next times out. stores/redis/lua/prelude/claims.lua has the same rule. */
 export function dueOf({ state, deadline, callbacks, expires_at }: Claim): number | undefined {

@@ -1,14 +1,15 @@
-import type { Claim } from '../../model/records.js';
+import { type Claim, isUnanswered, PUBLISHED } from '../../model/records.js';
 import { afterAttempt, type ClaimChange, givenUp, NO_ATTEMPT } from './time.js';
 import type { Steps } from './transaction.js';
 
-export const queueSteps: Steps<'take' | 'untake' | 'unordered'> = {
+export const queueSteps: Steps<'take' | 'untake' | 'unordered' | 'published' | 'declined'> = {
   take(step, { attempt, within, count, id }) {
     const { data, sale, now } = step;
     const begin = (claim: Claim | undefined) => {
       if (claim?.state !== 'queued' || claim.attempt) return;
       const tries = (claim.tries ?? 0) + 1;
-      step.change('delivering', claim, { attempt, deadline: now + within, tries, retry_at: undefined });
+      const deadline = now + within + (claim.report && !claim.idempotent ? claim.report.within : 0);
+      step.change('delivering', claim, { attempt, deadline, tries, retry_at: undefined });
     };
     if (id !== undefined) {
       const claim = step.claim(id);
@@ -53,6 +54,23 @@ export const queueSteps: Steps<'take' | 'untake' | 'unordered'> = {
     const [event, changes] = change;
     step.keepsAnswer = event !== 'requeued';
     if (event !== claim.state) step.change(event, claim, changes);
+    return 'ok';
+  },
+
+  published(step, { id, attempt }) {
+    const claim = step.claim(id);
+    if (claim?.state !== 'queued' || !claim.report || claim.attempt !== attempt) return 'ok';
+    const deadline = step.now + claim.report.within;
+    step.change('published', claim, { attempt: PUBLISHED, deadline, reached: true, idempotent: undefined });
+    return 'ok';
+  },
+
+  declined(step, { id }) {
+    const claim = step.claim(id);
+    if (!claim?.report) return 'not_found';
+    if (!isUnanswered(claim) || claim.callbacks) return step.show([claim]);
+    step.keepsAnswer = true;
+    step.change('released', claim, { state: 'released', ...NO_ATTEMPT, failure: undefined });
     return 'ok';
   },
 };

@@ -11,6 +11,7 @@ import {
   type OrderNews,
   orderKey,
   type PageQuery,
+  PUBLISHED,
   type SaleRecord,
 } from '../../model/records.js';
 import { Adjustments, type AdjustmentsState } from './adjustments.js';
@@ -69,7 +70,7 @@ export class SaleData {
   /** By order, oldest first. Only `putNews` may change it. */
   readonly news = new Map<string, OrderNews>();
   readonly adjustments: Adjustments;
-  /** Held and queued claims whose request to the shop is under way. */
+  /** Held and queued claims whose request to the shop is under way. A broker's consumer can report to a later run. */
   readonly attempts: Set<string>;
   /** Queued orders: waiting for their first try, waiting for a retry, on their way to the shop, and all by age. */
   readonly arrivals: Ranking;
@@ -226,10 +227,12 @@ export class SaleData {
     const row: BuyerRow | undefined = units + lapses + open.length > 0 ? [units, lapses, ...open] : undefined;
     this.#map.set(BUYER + keyPart(claim.buyer), row);
 
-    if (claim.attempt && counter === 'held') this.attempts[sign > 0 ? 'add' : 'delete'](id);
+    const awaitsReport = state === 'queued' && claim.report && !claim.idempotent;
+    if (claim.attempt && counter === 'held' && !awaitsReport) this.attempts[sign > 0 ? 'add' : 'delete'](id);
     if (state !== 'queued') return;
     this.sale.queued += sign;
     this.#dequeued[sign > 0 ? 'delete' : 'add'](id);
-    if (claim.attempt && claim.place !== undefined) this.delivering[sign > 0 ? 'add' : 'delete'](id);
+    if (claim.attempt && claim.attempt !== PUBLISHED && claim.place !== undefined)
+      this.delivering[sign > 0 ? 'add' : 'delete'](id);
   }
 }

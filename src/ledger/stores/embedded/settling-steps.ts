@@ -1,5 +1,5 @@
 import type { ClaimSelector, Command, ResultCode } from '../../model/commands.js';
-import { type Claim, isPaid, MAX_CALLBACKS, orderKey } from '../../model/records.js';
+import { type Claim, isPaid, isUnanswered, MAX_CALLBACKS, orderKey } from '../../model/records.js';
 import { applyNews, keepRefund, keepReport } from './news.js';
 import { refundOneOf } from './refunds.js';
 import { checkUnits, sell } from './rules.js';
@@ -25,12 +25,13 @@ const mayGetMore = (step: Transaction, [first]: Claim[]) =>
   !first || step.buyer(first.buyer).claims.some(({ order, attempt }) => order === undefined && attempt);
 
 function takeAnswer(step: Transaction, claim: Claim, input: Extract<Command, { op: 'ordered' }>): void {
-  const { attempt, per_user, hold, order, checked_out } = input;
+  const { attempt, per_user, hold, order, checked_out, is_report } = input;
   const { state } = claim;
   const facts: Partial<Claim> = {
     order: claim.order ?? order,
     ...(order !== undefined && { unnamed: undefined }),
     ...(checked_out && { checked_out }),
+    ...(is_report && { reported: true, failure: undefined }),
   };
   const namesOrder = facts.order !== claim.order;
   const isPayment = attempt && claim.attempt === attempt && state !== 'queued' && (input.is_payment || !namesOrder);
@@ -39,9 +40,9 @@ function takeAnswer(step: Transaction, claim: Claim, input: Extract<Command, { o
   const waiting = (state === 'held' || state === 'in_doubt') && claim.attempt === attempt;
   if (hold === undefined && !staysCancelled && !isPaid(state) && state !== 'refunded') {
     sell(step, claim, per_user, { ...facts, ...(isPayment && { heard_at: heard, untimed_at: heard }) });
-  } else if (state === 'queued' || (waiting && (attempt || namesOrder))) {
+  } else if (state === 'queued' || (is_report && isUnanswered(claim)) || (waiting && (attempt || namesOrder))) {
     step.change('ordered', claim, { ...facts, state: 'held', expires_at: step.now + (hold ?? 0), ...NO_ATTEMPT });
-  } else if (namesOrder) {
+  } else if (namesOrder || is_report) {
     step.change('ordered', claim, { ...facts, ...(staysCancelled && { attempt: undefined }) });
   }
 }
@@ -51,6 +52,7 @@ export const settlingSteps: Steps<'ordered' | 'settle' | 'refund' | 'expect' | '
     const { id, order } = input;
     const claim = step.claim(id);
     if (!claim?.quantity) return 'not_found';
+    if (input.is_report && claim.reported) return step.show([claim]);
     step.keepsAnswer = true;
     takeAnswer(step, claim, input);
     if (claim.order === undefined && order !== undefined) applyNews(step, orderKey(order), id, input.per_user);

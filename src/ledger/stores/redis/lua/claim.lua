@@ -2,7 +2,7 @@
 -- hold, the event and, for a queued order, its entry in the queue.
 -- Input    batch: the claims that a worker has ready, which are taken in order. Each has
 --          id, buyer, quantity, sku, hold, per_user, max_lapses, starts_at, ends_at, unnamed,
---          within (given when the shop's success would sell), queue { backlog, max_tries, idempotent, request }
+--          within (given when the shop's success would sell), queue { backlog, max_tries, idempotent, request, report }
 -- Results  ok, with `results`: for each, its claims and one of ok, ended, not_started, paused, limit_reached,
 --          all_held, sold_out, overloaded, hold_expired (the id is used up)
 
@@ -25,6 +25,7 @@ local function claim_one()
     if place then enqueue(claim.id, place, queue.request) end
     change('queued', claim, {
       state = 'queued', place = place, tries = 0, max_tries = queue.max_tries, idempotent = queue.idempotent,
+      report = queue.report,
     })
   else
     change('claimed', claim, input.within and { attempt = input.id, deadline = now + input.within } or {})

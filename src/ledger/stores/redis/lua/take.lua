@@ -22,8 +22,10 @@ end
 
 local function begin(claim)
   if not claim or claim.state ~= 'queued' or claim.attempt then return end
+  -- If this gateway dies, an order that cannot be sent again may still be with a broker, and may yet be reported.
+  local report_within = claim.report and not claim.idempotent and claim.report.within or 0
   change('delivering', claim, {
-    attempt = input.attempt, deadline = now + input.within, tries = claim.tries + 1, retry_at = NONE,
+    attempt = input.attempt, deadline = now + input.within + report_within, tries = claim.tries + 1, retry_at = NONE,
   })
 end
 

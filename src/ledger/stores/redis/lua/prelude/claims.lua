@@ -38,12 +38,22 @@ local function put_buyer(id, buyer)
   end
 end
 
+-- The `attempt` of an order that a broker has. model/records.ts has this too, and the rule that follows.
+local PUBLISHED = 'published'
+
+-- Whether the order is queued, or in doubt for lack of an answer.
+local function is_unanswered(claim)
+  return claim.state == 'queued' or (claim.state == 'in_doubt' and claim.failure ~= nil)
+end
+
 -- An order waits in QUEUE for its first try. TURNS has the time of its next: +inf while a try is in flight.
 local function put_in_queue(claim)
   if claim.state ~= 'queued' then
     redis.call('ZREM', TURNS, claim.id)
     redis.call('XACK', QUEUE, 'gateways', claim.place)
     redis.call('XDEL', QUEUE, claim.place)
+  elseif claim.attempt == PUBLISHED then
+    redis.call('ZREM', TURNS, claim.id)
   elseif claim.attempt or claim.retry_at then
     redis.call('ZADD', TURNS, claim.attempt and '+inf' or claim.retry_at, claim.id)
   end
