@@ -67,7 +67,7 @@ export function expandPreset(
     upstream,
     replies: without(replies as Yaml | undefined, ownReplies),
   });
-  const first = [...roomSetup(rooms), ...guards, ...roomPage(rooms, loginPage)];
+  const first = [...roomSetup(rooms, ownSteps ? itemsOf(ownSteps) : []), ...guards, ...roomPage(rooms, loginPage)];
   const last = [...(options.cache ? [cache] : []), { name: 'rest', match: { path: '/*' } }];
   const ownRoutes = ownRoutesOf(root.at('routes'), [...first, ...last]);
   const routes = [...first.map(complete), ...ownRoutes, ...last.map(complete)];
@@ -105,9 +105,12 @@ function ownRoutesOf(section: Section, presetRoutes: readonly PresetRoute[]): Wr
   });
 }
 
-/** Polls are answered as the route that sets a room up would answer. This one has none of the shop's forms of reply. */
-function roomSetup(rooms: readonly Yaml[]): PresetRoute[] {
-  const chain = rooms.map((room) => ({ 'waiting-room': { ...room, page: undefined } }));
+/**
+ * Polls are answered as the route that sets a room up would answer. This one has none of the shop's forms of reply.
+ * Whoever joins, at any address, passes the merchant's `ownSteps`.
+ */
+function roomSetup(rooms: readonly Yaml[], ownSteps: readonly unknown[]): PresetRoute[] {
+  const chain = [...ownSteps, ...rooms.map((room) => ({ 'waiting-room': { ...room, page: undefined } }))];
   return rooms.length > 0 ? [{ name: 'room', match: { path: '/.sluice/room/*' }, chain }] : [];
 }
 
