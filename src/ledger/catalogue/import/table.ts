@@ -50,6 +50,8 @@ export interface SheetShape {
   /** Some headings, for the message when there are none. */
   example: string;
   maxRows: number;
+  /** The separators that the file may have, if not all the usual ones. */
+  delimiters?: readonly string[];
 }
 
 /** "Per User", "per-user" and "per_user" are one heading. */
@@ -89,13 +91,14 @@ export async function readTable(bytes: Buffer, shape: SheetShape): Promise<Sheet
 }
 
 /** The separator under which some row has the most headings, and that row. A line such as `sep=;` is just a title. */
-function findHeader(bytes: Buffer, { isHeading, example }: SheetShape): { delimiter: string; index: number } {
+function findHeader(bytes: Buffer, shape: SheetShape): { delimiter: string; index: number } {
+  const { isHeading, example, delimiters = DELIMITERS } = shape;
   if (WORKBOOK_SIGNATURE.test(bytes.toString('hex', 0, 4))) {
     throw new UnreadableFile(`this is a workbook such as .xlsx, and not CSV; open it, and ${SAVE_AS_UTF8}`);
   }
   const start = bytes.subarray(0, MAX_HEADER_BYTES);
   let best = { delimiter: ',', index: 0, headings: 0 };
-  for (const delimiter of DELIMITERS) {
+  for (const delimiter of delimiters) {
     const records = parseAtOnce(start, {
       ...CSV_OPTIONS,
       delimiter,
