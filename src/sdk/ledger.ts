@@ -107,6 +107,11 @@ export interface Sale {
   readonly supply: number;
   /** Stops new claims because the shop has run out. It does nothing if `supply`, read before the shop was asked, is outdated. */
   markSoldOut(supply: number): Promise<void>;
+  /**
+   * Adds events of a type such as `ballot.won` to the sale's own. After a refusal some may have been added. Announcing
+   * them again is safe, since a repeat has the same id.
+   */
+  announce(type: string, items: readonly Announcement[]): Promise<Refusal | undefined>;
   readonly queue: OrderQueue;
 }
 

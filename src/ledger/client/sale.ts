@@ -1,6 +1,7 @@
 import type { SaleConfig } from '../../config/config.js';
 import { productsOf } from '../../config/sales.js';
 import {
+  type Announcement,
   type Attempt,
   foldSku,
   type OrderClaim,
@@ -11,6 +12,7 @@ import {
   type SaleState,
   type ShopResult,
 } from '../../sdk/index.js';
+import { announcingCommands } from '../events/announcements.js';
 import type { Command, CommandResult } from '../model/commands.js';
 import { buyerOf, uniqueId } from '../model/ids.js';
 import { isTaken, orderKey } from '../model/records.js';
@@ -216,6 +218,14 @@ export class LiveSale implements Sale {
 
   async markSoldOut(supply: number): Promise<void> {
     if (!this.view.status?.shop_sold_out) await this.sync.settle({ op: 'shop_sold_out', seq: supply });
+  }
+
+  async announce(type: string, items: readonly Announcement[]): Promise<Refusal | undefined> {
+    for (const command of announcingCommands(type, items)) {
+      const result = await this.saleClient.ask(command);
+      if (result instanceof Refusal) return result;
+    }
+    return undefined;
   }
 
   async claimsOfOrder(order: string): Promise<OrderClaim[] | Refusal> {

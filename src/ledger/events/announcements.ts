@@ -1,4 +1,4 @@
-import type { Announcement } from '../../sdk/ledger.js';
+import type { Announcement } from '../../sdk/index.js';
 import type { AnnounceCommand } from '../model/events.js';
 
 /** `claim.` and `sale.` begin the ledger's own types. */
@@ -21,7 +21,7 @@ function checked({ key, data }: Announcement): AnnounceCommand['items'][number] 
 }
 
 /** The steps that add a plugin's events. It throws if any is not valid, so that none is added. */
-export function announcingSteps(type: string, announcements: readonly Announcement[]): AnnounceCommand[] {
+export function announcingCommands(type: string, announcements: readonly Announcement[]): AnnounceCommand[] {
   if (!ANNOUNCED_TYPE.test(type))
     throw new RangeError('an event\'s type is like "ballot.won", and does not begin with "claim." or "sale."');
   const items = announcements.map(checked);
