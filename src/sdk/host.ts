@@ -5,6 +5,7 @@ import type { Buyers } from './buyers.js';
 import type { Fleet, Keyring } from './fleet.js';
 import type { Headers, ReadonlyHeaders } from './headers.js';
 import type { Ledger } from './host-ledger.js';
+import type { IdList } from './id-list.js';
 import type { Pages } from './pages/pages.js';
 import type { Refusal, Reply } from './reply.js';
 import type { Field, Inbound, Server, Upstream } from './request.js';
@@ -112,6 +113,8 @@ export interface HostGateway {
   endpoint(name: string, onRequest: (request: Inbound) => Reply | undefined | Promise<Reply | undefined>): void;
   /** Adds a route to the admin port. Of several with one method and path, the first serves. */
   admin(route: AdminRoute): void;
+  /** Reads buyers' ids from a plain list or a CSV file, relative to the config. Call it in `prepare`. */
+  readIds(file: string, column?: string): Promise<IdList>;
   routeNamed(name: string): RouteHandle;
   /** Compiles a run of the steps before this one, such as `block` and limits, for requests that came another way. */
   screen(): Screen;

@@ -82,6 +82,7 @@ export type {
 } from './host.js';
 export type { Ledger, SettlementOptions } from './host-ledger.js';
 export { httpDate, isNotModified } from './http-conditions.js';
+export { foldId, IdList } from './id-list.js';
 export { compileKey, type Key } from './key.js';
 export {
   type Announcement,

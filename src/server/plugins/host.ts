@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import type { Config } from '../../config/config.js';
 import { unknown } from '../../config/problems.js';
 import { RuleClassifier } from '../../fields/answers/classifier.js';
@@ -143,6 +144,8 @@ function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGat
     configDir: shared.config.folder,
     endpoint: (name, onRequest) => shared.endpoints.add(name, route, route.entryFor(plugin, { onRequest })),
     admin: (adminRoute) => shared.adminRoutes.push(adminRoute),
+    readIds: async (file, column) =>
+      (await import('./id-file.js')).readIdFile(resolve(shared.config.folder, file), column),
     screen: () => screenBefore(route, plugin, shared),
     bans: new ConfigBans(shared),
     switch: (name) => shared.switches.named(name),
