@@ -7,6 +7,7 @@ import { network } from '../sdk/networks.js';
 import { REASONS, type Reason } from '../sdk/reasons.js';
 import { wording } from '../sdk/values.js';
 import { type DatabaseConfig, database, databaseAtUrl, recovery } from './database.js';
+import { events } from './events.js';
 import { expandPreset, type PresetFacts } from './presets/expand.js';
 import { type Problem, unknown } from './problems.js';
 import { byStart, type CampaignConfig, campaign, overlapsIn, type SaleConfig, sale } from './sales.js';
@@ -21,7 +22,7 @@ export type RedisConfig = z.output<ReturnType<typeof schemas.redis>>;
 export type UpstreamConfig = z.output<ReturnType<typeof schemas.upstream>> & { name: string; via: boolean };
 export type { DatabaseConfig, SaleConfig };
 export type MatchConfig = z.output<typeof schemas.match>[number];
-export type EventsConfig = z.output<typeof schemas.events>;
+export type EventsConfig = z.output<typeof events>;
 export type WebhookConfig = NonNullable<EventsConfig['webhook']>;
 export type JwtConfig = z.output<ReturnType<typeof schemas.jwt>>;
 export type AccountConfig = z.output<typeof schemas.account>;
@@ -149,7 +150,7 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
     switches: new Map(switches),
     campaigns,
     sales: readSales(root.at('sales'), [...campaigns.keys()]),
-    events: readWithDefault(root.at('events'), schemas.events, {}),
+    events: readWithDefault(root.at('events'), events, {}),
     replies,
     routes: readRoutes(root.at('routes'), [...upstreams.keys()], replies),
   };

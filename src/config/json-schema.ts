@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { network, oneOrMore, type Plugin, REASONS, wording } from '../sdk/index.js';
 import { database, recovery } from './database.js';
+import { events } from './events.js';
 import { pages } from './pages.js';
 import { presetOptions } from './presets/options.js';
 import { campaign, sale } from './sales.js';
@@ -86,7 +87,7 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
     switches: named(z.boolean()),
     sales: named(sale),
     campaigns: named(campaign),
-    events: schemas.events,
+    events,
     replies,
     pages,
   });

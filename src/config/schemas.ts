@@ -143,7 +143,7 @@ const health = z.strictObject({
   healthy_after: count(1, 100).default(2),
 });
 
-const httpUrl = parsed('a URL such as https://shop.example/path', (written) => {
+export const httpUrl = parsed('a URL such as https://shop.example/path', (written) => {
   const url = URL.parse(written);
   return url && /^https?:$/.test(url.protocol) ? url.href : undefined;
 });
@@ -315,16 +315,3 @@ export const jwt = (folder: string) =>
       ...rest,
       key: secret ? Buffer.from(secret, base64 ? 'base64' : 'utf8') : key,
     }));
-
-const webhookSecret = parsed('"whsec_" and 24 to 64 bytes in base64, as from "openssl rand -base64 32"', (written) => {
-  const key = Buffer.from(/^(?:whsec_)?([A-Za-z0-9+/]+={0,2})$/.exec(written)?.[1] ?? '', 'base64');
-  return key.length >= 24 && key.length <= 64 ? key : undefined;
-});
-
-export const events = z
-  .strictObject({
-    keep: count(100).default(100_000),
-    max: count(100).default(1_000_000),
-    webhook: z.strictObject({ url: httpUrl, secret: webhookSecret, timeout: duration().prefault('10s') }).optional(),
-  })
-  .transform((events) => ({ ...events, keep: Math.min(events.keep, events.max) }));

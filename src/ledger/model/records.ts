@@ -235,6 +235,8 @@ export interface SaleRecord extends EventMark, SaleTerms {
   /** The last event that all readers have acknowledged, if there are readers; and how many they never got. */
   read_to?: number;
   events_dropped?: number;
+  /** By sink: the last event that it has confirmed. */
+  sent?: Record<string, number>;
   /** Set if the record is in a database: an event that it has, with all before it. It may have later ones. */
   recorded?: number;
   /** Set with `recorded`: the last event by which a gateway with journals joined. It waits until the database has that. */
