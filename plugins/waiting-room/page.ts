@@ -1,15 +1,30 @@
 import { readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { OptionError } from 'sluice-gateway/sdk';
+import {
+  Headers,
+  type Host,
+  Html,
+  type Inbound,
+  nextPath,
+  OptionError,
+  type PageContent,
+  type Pages,
+  type PageWriter,
+  pageReply,
+  Reply,
+  readInline,
+} from 'sluice-gateway/sdk';
+import { additionsTo, type BallotTimes, waitingContent, wonContent } from './page-content.js';
 
 const MAX_TEMPLATE_BYTES = 2 ** 20;
 
-const own = (name: string) => readFileSync(new URL(name, import.meta.url), 'utf8');
-const BUILT_IN = own('./page.html');
-const SCRIPT = own('./browser.js');
+const SCRIPT = readInline(new URL('./browser.js', import.meta.url));
 
 /** Well within PRESENCE_MS, so that a buyer without scripts is not skipped. */
 const REFRESH = '<meta http-equiv="refresh" content="10">';
+
+/** A ballot's entrants need not be present. */
+const SLOW_REFRESH = '<meta http-equiv="refresh" content="60">';
 
 /**
  * What the page does when the buyer is let in. In place of a GET it reloads. In place of a form's POST it returns to
@@ -17,28 +32,78 @@ const REFRESH = '<meta http-equiv="refresh" content="10">';
  */
 export type AfterAdmission = 'reload' | 'return';
 
-/** After these there is nothing to wait for. */
-export type FinalState = 'sold_out' | 'ended' | 'limit_reached';
+/** What the page shows until its first poll is answered, and without scripts. */
+export type FirstState = 'joining' | 'sold_out' | 'ended' | 'limit_reached';
+
+interface PageTerms {
+  readonly template?: string | undefined;
+  readonly ballot?: BallotTimes | undefined;
+}
 
 /** The waiting page. It holds nothing about any buyer, so a cache that ignores no-store leaks nothing. */
 export class WaitingPage {
   readonly #path: string;
-  readonly #start: string;
-  readonly #end: string;
+  readonly #pages: Pages;
+  readonly #ballot: BallotTimes | undefined;
+  readonly #template: string | undefined;
+  /** Many refusals share one page, and a template may be large. By language, `then` and first state. */
+  readonly #filledTemplates = new Map<string, Buffer>();
+  readonly #atRoom: (request: Inbound) => Reply;
 
-  constructor(path: string, folder: string, template: string | undefined) {
-    const html = template === undefined ? BUILT_IN : readTemplate(resolve(folder, template));
-    const cut = [...html.matchAll(/<\/body\s*>/gi)].at(-1)?.index ?? html.length;
+  constructor(path: string, given: Host | string, terms: PageTerms | string | undefined) {
+    const host = (typeof given === 'string' ? { gateway: { configDir: given } } : given) as Host;
+    const { template, ballot }: PageTerms = typeof terms === 'object' ? terms : { template: terms };
     this.#path = path;
-    this.#start = html.slice(0, cut);
-    this.#end = html.slice(cut);
+    this.#pages = host.pages;
+    this.#ballot = ballot;
+    this.#template = template === undefined ? undefined : readTemplate(resolve(host.gateway.configDir, template));
+    this.#atRoom = host.pages?.perLanguage((page) =>
+      pageReply(page, this.content(page, 'reload', 'joining'), { outcome: 'queued' }),
+    );
   }
 
-  build(then: AfterAdmission, ending?: FinalState): Buffer {
-    const withoutScripts = ending ? showOnly(ending) : then === 'reload' ? REFRESH : '';
-    const script = `<script type="module" id="sluice-room" data-url="${this.#path}" data-then="${then}">${SCRIPT}</script>`;
-    return Buffer.from(`${this.#start}<noscript>${withoutScripts}</noscript>${script}${this.#end}`);
+  /** The page at the room's own address, which sets `cookie` if there is one. */
+  reply(request: Inbound, cookie?: string): Reply {
+    return withCookie(this.#atRoom(request), cookie);
   }
+
+  /** Tells a ballot's winner their deadline, and links to `?next=`. */
+  won(request: Inbound, until: number, cookie?: string): Reply {
+    const page = this.#pages.writerFor(request);
+    return withCookie(pageReply(page, wonContent(page, until, nextPath(request.target))), cookie);
+  }
+
+  content(page: PageWriter, then: AfterAdmission, state: FirstState): PageContent | Buffer {
+    const facts = { path: this.#path, ballot: this.#ballot, state, isForm: then === 'return' };
+    const waits = then === 'reload' && (state === 'joining' || state === 'sold_out');
+    const refresh = waits ? (this.#ballot ? SLOW_REFRESH : REFRESH) : '';
+    const script = `<script type="module" id="sluice-room" data-url="${this.#path}" data-then="${then}" data-state="${state}">${SCRIPT}</script>`;
+    const template = this.#template;
+    if (template === undefined) {
+      return { ...waitingContent(page, facts), head: new Html(`<noscript>${refresh}</noscript>${script}`) };
+    }
+    const key = `${page.language} ${then} ${state}`;
+    let filled = this.#filledTemplates.get(key);
+    if (!filled) {
+      const withoutScripts = `<noscript>${refresh}${state === 'joining' ? '' : showOnly(state)}</noscript>`;
+      filled = Buffer.from(
+        beforeEndOfBody(template, additionsTo(template, page, facts).markup + withoutScripts + script),
+      );
+      this.#filledTemplates.set(key, filled);
+    }
+    return filled;
+  }
+}
+
+function withCookie(reply: Reply, cookie: string | undefined): Reply {
+  if (cookie === undefined) return reply;
+  const { status, headers, body, outcome } = reply;
+  return new Reply(status, Headers.parsed([...headers.lines, 'Set-Cookie', cookie]), body, outcome);
+}
+
+function beforeEndOfBody(document: string, addition: string): string {
+  const cut = [...document.matchAll(/<\/body\s*>/gi)].at(-1)?.index ?? document.length;
+  return document.slice(0, cut) + addition + document.slice(cut);
 }
 
 const showOnly = (state: string) => `<style>[data-when]{display:none}[data-when~=${state}]{display:block}</style>`;

@@ -44,7 +44,7 @@ export function reply({ outcome = 'served', ...wording }: ReplyOptions): Reply {
 /** A page that is no refusal. No cache may store it, unless `headers` says otherwise. */
 export function pageReply(
   page: PageWriter,
-  content: PageContent,
+  content: PageContent | Buffer,
   { status = 200, outcome = 'served', headers }: Pick<ReplyOptions, 'status' | 'outcome' | 'headers'> = {},
 ): Reply {
   const written = pageContent(page, content);
@@ -66,8 +66,11 @@ export interface RefusalOptions {
   wording?: Wording;
   /** With `retryAfter`, the time in epoch milliseconds to which the page counts down. */
   opensAt?: number;
-  /** Other texts for a browser's page, or a page of your own. A function runs once for each language and `isForm`. */
-  page?: RefusalPage | ((audience: PageAudience) => PageContent);
+  /**
+   * Other texts for a browser's page, or a page of your own. A function runs once for each language and `isForm`,
+   * and may return a whole document as bytes.
+   */
+  page?: RefusalPage | ((audience: PageAudience) => PageContent | Buffer);
 }
 
 const PLAIN_AUDIENCE: PageAudience = { page: PLAIN_WRITER, isForm: false };
@@ -81,6 +84,13 @@ export class Refusal extends Reply {
     super(...render(reason, options, options.wording ?? {}, problem), reason);
     this.reason = reason;
     this.#options = options;
+  }
+
+  /** A copy whose page has these options too. A subclass, or one with a page of its own, is returned as it is. */
+  withPage(page: RefusalPage): Refusal {
+    const { page: own } = this.#options;
+    if (typeof own === 'function' || this.constructor !== Refusal) return this;
+    return new Refusal(this.reason, { ...this.#options, page: { ...own, ...page } });
   }
 
   worded(wording: Wording | undefined, form: 'json' | 'page', audience = PLAIN_AUDIENCE): Reply {
@@ -137,9 +147,11 @@ const problem: RefusalRenderer = (reason, status, { detail, members }) => ({
   body: Buffer.from(JSON.stringify({ title: REASONS[reason][1], status, reason, detail, ...members })),
 });
 
-const pageContent = (page: PageWriter, content: PageContent): Content => ({
-  headers: page.headers,
-  body: Buffer.from(page.document(content)),
-});
+function pageContent(page: PageWriter, content: PageContent | Buffer): Content {
+  const headers = { 'Content-Type': 'text/html; charset=utf-8', Vary: 'Accept, Accept-Language' };
+  // A whole document, such as a merchant's template, is in a language of its own.
+  if (Buffer.isBuffer(content)) return { headers, body: content };
+  return { headers: { ...headers, 'Content-Language': page.language }, body: Buffer.from(page.document(content)) };
+}
 
 export { escapeHtml } from './pages/html.js';

@@ -1,7 +1,10 @@
 import { COMMON_TEXTS } from './common-texts.js';
 import { Html, type HtmlValue, html, markupOf } from './html.js';
 import { parentOf } from './language.js';
+import { readInline } from './style.js';
 import { type PageText, PLACEHOLDER } from './texts.js';
+
+const LOCAL_TIME_SCRIPT = new Html(readInline(new URL('./local-time.js', import.meta.url)));
 
 const RIGHT_TO_LEFT = /^(?:ar|ckb|dv|fa|he|ps|ur|yi)(?:-|$)/;
 
@@ -43,8 +46,6 @@ export class PageWriter {
   readonly language: string;
   /** The URL of the way back to the shop. */
   readonly shop: string;
-  /** The headers that every page needs. */
-  readonly headers: Readonly<Record<string, string>>;
   readonly #settings: PageSettings;
   /** The languages in which a text is looked for, in order. */
   readonly #fallbacks: string[] = [];
@@ -53,11 +54,6 @@ export class PageWriter {
   constructor(language: string, settings: PageSettings) {
     this.language = language;
     this.shop = settings.shop;
-    this.headers = {
-      'Content-Type': 'text/html; charset=utf-8',
-      'Content-Language': language,
-      Vary: 'Accept, Accept-Language',
-    };
     this.#settings = settings;
     for (const first of [language, settings.language, 'en']) {
       for (let tag = first; tag !== ''; tag = parentOf(tag)) this.#fallbacks.push(tag);
@@ -71,7 +67,7 @@ export class PageWriter {
     return new Html(markupOf(text).replace(PLACEHOLDER, (_, name: string) => markupOf(values[name])));
   }
 
-  /** A `<time>` in `pages.time_zone`, which it names. */
+  /** A `<time>` in `pages.time_zone`, which it names. A script turns it into the shopper's own zone. */
   time(epochMs: number): Html {
     this.#timeFormat ??= new Intl.DateTimeFormat(this.language, {
       dateStyle: 'long',
@@ -98,14 +94,16 @@ export class PageWriter {
   document({ title, heading, body, head, script, shopLink = true }: PageContent): string {
     const { name, logo, style } = this.#settings;
     const brand = logo ? html`<img src="${logo}" alt="${name}">` : name && html`<p class="brand">${name}</p>`;
+    const main = html`${heading ?? html`<h1>${title}</h1>`}${body}`;
     return html`<!doctype html>
       <html lang="${this.language}"${RIGHT_TO_LEFT.test(this.language) && html` dir="rtl"`}><head><meta charset="utf-8">
       <meta name="viewport" content="width=device-width,initial-scale=1"><meta name="robots" content="noindex">
       <title>${title}${name && ` – ${name}`}</title><link rel="icon" href="data:,">
       <style>${new Html(style)}</style>${head}</head>
       <body>${brand && html`<header>${brand}</header>`}
-      <main>${heading ?? html`<h1>${title}</h1>`}${body}</main>
+      <main>${main}</main>
       ${shopLink && html`<footer><p><a href="${this.shop}">${this.text(COMMON_TEXTS.back_to_shop)}</a></p></footer>`}
+      ${main.markup.includes('<time ') && html`<script type="module">${LOCAL_TIME_SCRIPT}</script>`}
       ${script && html`<script type="module">${new Html(script)}</script>`}</body></html>`.markup;
   }
 }

@@ -43,6 +43,8 @@ export interface RefusalPage {
   readonly retry?: Retry;
   /** The note that tells what became of a form. `false` leaves it out. */
   readonly form?: 'not_sent' | 'maybe_sent' | false;
+  /** More for the `<head>`. */
+  readonly head?: Html;
 }
 
 /** For whom a refusal's page is written. */
@@ -77,6 +79,7 @@ export function refusalPage(
   const action = isForm ? backToForm(page) : retry !== 'none' && tryAgain(page, isAuto);
   return {
     title: title ? page.text(title) : REASONS[reason][1],
+    head: own.head,
     body: html`<div id="refusal" data-wait="${wait}">
       ${detail && !own.title && !own.advice && html`<p lang="en">${detail}</p>`}
       ${opens && opening(page, opensAt, wait)}

@@ -18,7 +18,8 @@ function countDown() {
   }
   const days = Math.floor(left / 86_400);
   const clock = new Date(1000 * left).toISOString().slice(left < 3600 ? 14 : 11, 19);
-  const text = days > 0 ? `${days.toLocaleString(language, { style: 'unit', unit: 'day' })} ${clock}` : clock;
+  const text =
+    days > 0 ? `${days.toLocaleString(document.documentElement.lang, { style: 'unit', unit: 'day' })} ${clock}` : clock;
   for (const timer of document.querySelectorAll('[role=timer]')) timer.textContent = text;
   setTimeout(countDown, 250);
 }
@@ -50,11 +51,5 @@ function retry() {
   };
 }
 
-// The page's language, in the shopper's own region if they have one: en-GB for en.
-const { lang } = document.documentElement;
-const language = navigator.languages.find((tag) => tag.startsWith(`${lang}-`)) ?? lang;
-for (const time of document.querySelectorAll('time')) {
-  time.textContent = new Date(time.dateTime).toLocaleString(language, { dateStyle: 'long', timeStyle: 'long' });
-}
 if (byId('opening')) countDown();
 if (byId('stop')) retry();
