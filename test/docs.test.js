@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { generateKeyPairSync } from 'node:crypto';
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
@@ -29,6 +30,9 @@ function makeFolder(t) {
   symlinkSync(ROOT, join(folder, 'node_modules/sluice-gateway'));
   for (const { name, text } of SCRIPTS) writeFileSync(join(folder, name), text);
   writeFileSync(join(folder, 'product-ids.txt'), '42\n');
+  const { publicKey } = generateKeyPairSync('rsa', { modulusLength: 1024 });
+  for (const name of ['alipay.pem', 'wechatpay.pem'])
+    writeFileSync(join(folder, name), publicKey.export({ type: 'spki', format: 'pem' }));
   return folder;
 }
 
@@ -38,6 +42,8 @@ function environmentFor(text) {
     SHOP_URL: 'http://127.0.0.1:1',
     REDIS_URL: 'redis://127.0.0.1:1',
     DATABASE_URL: 'postgres://sluice@127.0.0.1:1/shop',
+    ADYEN_HMAC_KEY: 'ab'.repeat(32),
+    WECHATPAY_API_KEY: 'k'.repeat(32),
     SALE_STARTS_AT: '2027-01-01 02:00Z',
   };
   const names = [...text.matchAll(/\$\{(\w+)\}/g)].map(([, name]) => name);

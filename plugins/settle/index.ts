@@ -8,16 +8,18 @@ import {
   type Inbound,
   oneOrMore,
   Refusal,
+  Reply,
   refusal,
   reply,
   rules,
   type Settled,
+  type SettlementOptions,
   type ShopResult,
   type Verdict,
   z,
 } from 'sluice-gateway/sdk';
 import { refundLinesReader } from './refund-lines.js';
-import { signature, signatureChecker } from './signature.js';
+import { schemeOf, signature } from './signature/index.js';
 import { readTime } from './time.js';
 
 const ACTIONS = ['confirm', 'release', 'cancel', 'refund'] as const;
@@ -56,9 +58,10 @@ const schema = z
     'expected "signature" for a webhook, or "success" for a callback that the shop checks',
   );
 
-const BAD_SIGNATURE = refusal('blocked', { detail: 'The signature is missing, wrong or too old.' });
 const BAD_REFUND = refusal('bad_request', { detail: 'The refund needs a whole quantity, and its SKU.' });
-const NO_CLAIMS = reply({ json: { claims: [] } });
+
+/** What a report says of an order, or of one product in a partial refund. */
+type ReportLine = Pick<Callback, 'target' | 'how'> & SettlementOptions;
 
 export default definePlugin({
   name: 'settle',
@@ -66,7 +69,7 @@ export default definePlugin({
   create(options, host) {
     const idField = host.fields.places(options.order ?? options.claim ?? []);
     const cases = ACTIONS.flatMap((how) => (options[how] ? [{ how, applies: host.fields.where(options[how]) }] : []));
-    const check = options.signature && signatureChecker(options.signature, host);
+    const scheme = options.signature && schemeOf(options.signature, host, idField);
     const timeField = options.at && host.fields.places(options.at);
     const { quantity, sku, key } = options;
     const readLines = quantity ? refundLinesReader({ quantity, sku, key }, host) : undefined;
@@ -96,8 +99,9 @@ export default definePlugin({
     }
 
     /** Forwards the callback, and settles its claims only if the shop accepts it. */
-    async function forward(request: Inbound, lines: Callback[], classifier: AnswerClassifier): Promise<Verdict> {
-      const expected = await Promise.all(lines.map((line) => ledger.expect(line)));
+    async function forward(request: Inbound, lines: ReportLine[], classifier: AnswerClassifier): Promise<Verdict> {
+      const { timeout } = host.shop.upstream;
+      const expected = await Promise.all(lines.map((line) => ledger.expect({ ...line, timeout })));
       const settleAll = (result: ShopResult) =>
         Promise.all(expected.map((pending) => (pending instanceof Refusal ? [] : pending.settle(result))));
       const refused = expected.find((pending) => pending instanceof Refusal);
@@ -115,32 +119,37 @@ export default definePlugin({
       };
     }
 
+    /** Settles a webhook's claims, and answers its sender. */
+    async function answer(lines: ReportLine[]): Promise<Reply> {
+      const results = await Promise.all(lines.map(({ target, how, ...line }) => ledger.settle(target, how, line)));
+      const refused = results.find((result) => result instanceof Refusal);
+      if (refused) return refused;
+      const claims = counted(results as Settled[][]);
+      return scheme?.accepted ?? reply({ json: { claims } });
+    }
+
+    /** `unreadable` counts the lines of a partial refund that are left out. */
+    function read(report: Inbound): { lines: ReportLine[]; unreadable: number } | undefined {
+      const id = idField.read(report)?.trim();
+      const how = cases.find(({ applies }) => applies(report))?.how;
+      if (id === undefined || !how) return undefined;
+      const target = options.order ? { order: id } : { claim: id };
+      const at = timeOf(report);
+      const { lines, unreadable } =
+        how === 'refund' && readLines ? readLines(report, at) : { lines: [{ at }], unreadable: 0 };
+      if (unreadable) skipped?.add(unreadable);
+      return { lines: lines.map((line) => ({ target, how, ...line })), unreadable };
+    }
+
     return {
       stock: { guards: true, confirms: options.confirm !== undefined },
       onRequest(request) {
-        const signed = check?.(request) ?? 'valid';
-        if (signed === 'wrong') return BAD_SIGNATURE;
-        const id = idField.read(request)?.trim();
-        // A shop tries a new webhook with a ping that is not signed.
-        if (signed === 'absent' && id !== undefined) return BAD_SIGNATURE;
-        const how = cases.find(({ applies }) => applies(request))?.how;
-        if (id === undefined || !how) return classifier ? undefined : NO_CLAIMS;
-        const target = options.order ? { order: id } : { claim: id };
-        const at = timeOf(request);
-        const { lines, unreadable } =
-          how === 'refund' && readLines ? readLines(request, at) : { lines: [{ at }], unreadable: 0 };
-        if (unreadable) skipped?.add(unreadable);
-        if (classifier) {
-          const callbacks = lines.map(
-            (line) => ({ target, how, timeout: host.shop.upstream.timeout, ...line }) as const,
-          );
-          return forward(request, callbacks, classifier);
-        }
-        if (unreadable && lines.length === 0) return BAD_REFUND;
-        return Promise.all(lines.map((line) => ledger.settle(target, how, line))).then((results) => {
-          const refused = results.find((result) => result instanceof Refusal);
-          return refused ?? reply({ json: { claims: counted(results as Settled[][]) } });
-        });
+        const opened = scheme?.open(request) ?? [request];
+        if (opened instanceof Reply) return opened;
+        const reports = opened.flatMap((report) => read(report) ?? []);
+        const lines = reports.flatMap((report) => report.lines);
+        if (classifier) return reports.length > 0 ? forward(request, lines, classifier) : undefined;
+        return lines.length === 0 && reports.some(({ unreadable }) => unreadable) ? BAD_REFUND : answer(lines);
       },
     };
   },

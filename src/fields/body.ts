@@ -1,4 +1,5 @@
 import { isAscii } from 'node:buffer';
+import { percentDecodeBytes } from '../lib/percent-decode.js';
 import { Unreadable } from '../sdk/index.js';
 import {
   asUtf8,
@@ -86,13 +87,7 @@ function parseForm(bytes: Buffer, decode: Decoder): Branch {
   if (/^\s*[{[]/.test(text)) throw JSON_AS_FORM;
   const utf8 = fromForm(text);
   if (decode === asUtf8) return utf8;
-  const read = (escaped: string) =>
-    decodeText(
-      escaped
-        .replaceAll('+', ' ')
-        .replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))),
-      decode,
-    );
+  const read = (escaped: string) => decodeText(percentDecodeBytes(escaped), decode);
   // In no supported charset is `&`, `=`, `+` or `%` a part of another character.
   const pairs = bytes.toString('latin1').matchAll(/(?=[^&])([^&=]*)=?([^&]*)/g);
   return mergeReadings(fromPairs([...pairs].map(([, name = '', value = '']) => [read(name), read(value)])), utf8);

@@ -60,6 +60,11 @@ export interface HostFields {
   userIds(): (request: Inbound) => string[];
   /** Compiles a reader of the requests that a batch carries. Fields and conditions read them like any other request. */
   batch(shape: BatchShape): (request: Inbound) => Inbound[];
+  /**
+   * Compiles a reader of a message that a request encloses, such as a decrypted one. Fields read the result's body as
+   * `message`, or without one as the request's own body. They find its headers, but no query or path parameters.
+   */
+  enclosed(): (request: Inbound, message?: object) => Inbound;
   /** Makes the route receive the whole body before its chain runs, as any `body.*` field does. */
   collectBody(): void;
 }

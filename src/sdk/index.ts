@@ -11,6 +11,7 @@ export { unlessAborted, within } from '../lib/deadline.js';
 export { causeOf } from '../lib/errors.js';
 export { Fingerprint } from '../lib/fingerprint.js';
 export { OutageTracker } from '../lib/outage-tracker.js';
+export { percentDecodeBytes } from '../lib/percent-decode.js';
 export { readLines } from '../lib/read-lines.js';
 export { SharedTable, type TableShape } from '../lib/shared-table.js';
 export { lock, unlock } from '../lib/spin-lock.js';

@@ -5,6 +5,7 @@ import { RuleClassifier } from '../../fields/answers/classifier.js';
 import { compileBatch } from '../../fields/batch.js';
 import { compileFields, compilePlaces } from '../../fields/compile.js';
 import { compileConditions } from '../../fields/conditions.js';
+import { compileEnclosed } from '../../fields/enclosed.js';
 import type { Request } from '../../fields/request.js';
 import { compileNewUser, compileUserIds } from '../../fields/session.js';
 import type { FieldSources } from '../../fields/sources.js';
@@ -96,6 +97,7 @@ export function createHost(owner: HostOwner, shared: SharedByHosts): Host {
       places: (names) => recordField(names, compilePlaces(names, scope)),
       where: (conditions) => compileConditions(conditions, scope),
       batch: (shape) => compileBatch(shape, scope),
+      enclosed: () => compileEnclosed(scope),
       userIds: () => compileUserIds(scope),
       collectBody() {
         route.needs.body = true;
