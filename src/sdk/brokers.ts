@@ -44,7 +44,7 @@ export const kafkaName = () =>
 
 const kafkaAddress = () =>
   parsed('an address such as kafka.internal:9092', (address) => {
-    const port = Number(/^(?:[\w.-]+|\[[\da-f:.]+\]):(\d{1,5})$/i.exec(address)?.[1]);
+    const port = Number(/^[\w.-]+:(\d{1,5})$/.exec(address)?.[1]);
     return port >= 1 && port <= 65535 ? address : undefined;
   });
 
@@ -104,7 +104,7 @@ export type PublishResult =
   | { readonly outcome: 'unknown'; readonly cause: string };
 
 /**
- * `unavailable`: the broker is unreachable, blocks publishers, or has too much unconfirmed. `late`: `sendBy` had passed.
+ * `unavailable`: the broker is unreachable, blocks publishers, or is too far behind. `late`: `sendBy` had passed.
  * `unroutable`: no queue is bound for its type. `too_large`: the broker will never take it.
  */
 export type UnsentReason = 'unavailable' | 'late' | 'unroutable' | 'too_large';
