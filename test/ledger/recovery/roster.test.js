@@ -9,6 +9,7 @@ import { recordedSale } from '../../support/recorded.js';
 import { startRedis } from '../../support/redis.js';
 import { releasedCli } from '../../support/released.js';
 import { buy, saleConfig, units } from '../../support/sale.js';
+import { callback, hook, settleConfig, startOrderShop } from '../../support/settle.js';
 import { startShop } from '../../support/shop.js';
 import { inParallel, until } from '../../support/wait.js';
 
@@ -37,28 +38,38 @@ async function fleetConfig(t, more) {
   return { redis, config: saleConfig({ shop, redis: redis.url, on_success: 'hold', sale: { stock: 9 }, ...more }) };
 }
 
-t.test('a gateway that joins grants nothing until the running one has its name in the journal', async (t) => {
-  const { redis, config } = await fleetConfig(t);
-  const a = await spawnGateway(t, config);
-  await sells(a, 'first');
-  a.child.kill('SIGSTOP');
-  // However long the start takes, the suspended gateway still counts as live.
-  const workers = 'sluice:{:catalogue}:v1:workers';
-  const [id, presence] = await redis.call('HGETALL', workers);
-  const stayLive = () => JSON.stringify({ ...JSON.parse(presence), until: Date.now() + 7000, seq: 1e6 });
-  const renewals = setInterval(() => redis.call('HSET', workers, id, stayLive()), 100);
-  t.teardown(() => clearInterval(renewals));
-  const b = await startGateway(t, config);
-  const order = buy(b, 'second');
-  const { at } = await until(async () => JSON.parse(await redis.call('HGET', 'sluice:{phone}:acks', nameOf(b))));
-  await until(() => Date.now() > at + 500);
-  const resumedAt = Date.now();
-  a.child.kill('SIGCONT');
-  t.equal((await order).status, 200);
-  const { claimed_at } = JSON.parse(await redis.call('HGET', 'sluice:{phone}:claims', (await order).claim));
-  t.ok(claimed_at >= Math.min(resumedAt, at + 4000), 'the claim waited');
-  await until(() => journalOf(a).includes(nameOf(b)));
-});
+t.test(
+  'a gateway that joins takes no order or payment until the running one has its name in the journal',
+  async (t) => {
+    const redis = await startRedis(t);
+    const config = settleConfig({ shop: await startOrderShop(t), redis: redis.url, sale: { stock: 9 } });
+    const a = await spawnGateway(t, config);
+    for (const user of ['first', 'other']) await sells(a, user);
+    a.child.kill('SIGSTOP');
+    // However long the start takes, the suspended gateway still counts as live.
+    const workers = 'sluice:{:catalogue}:v1:workers';
+    const [id, presence] = await redis.call('HGETALL', workers);
+    const stayLive = () => JSON.stringify({ ...JSON.parse(presence), until: Date.now() + 7000, seq: 1e6 });
+    const renewals = setInterval(() => redis.call('HSET', workers, id, stayLive()), 100);
+    t.teardown(() => clearInterval(renewals));
+    const b = await startGateway(t, config);
+    const order = buy(b, 'second');
+    const payments = [hook(b, 'first', 'paid'), callback(b, 'other')].map(async (answer) => ({
+      status: (await answer).status,
+      answeredAt: Date.now(),
+    }));
+    const { at } = await until(async () => JSON.parse(await redis.call('HGET', 'sluice:{phone}:acks', nameOf(b))));
+    await until(() => Date.now() > at + 500);
+    const knownAt = Math.min(Date.now(), at + 4000);
+    a.child.kill('SIGCONT');
+    t.equal((await order).status, 200);
+    const { claimed_at } = JSON.parse(await redis.call('HGET', 'sluice:{phone}:claims', (await order).claim));
+    t.ok(claimed_at >= knownAt, 'the claim waited');
+    for (const { status, answeredAt } of await Promise.all(payments))
+      t.same([status, answeredAt >= knownAt], [200, true], 'the payment waited');
+    await until(() => journalOf(a).includes(nameOf(b)));
+  },
+);
 
 t.test('a dead gateway holds up one that joins only for a while, and no order is refused', async (t) => {
   const { config } = await fleetConfig(t);
