@@ -12,8 +12,9 @@ const COMMON = ['lib', 'sdk', 'config', 'telemetry'];
 /** What each other folder may import besides, directly or through the folders that it names. */
 const USES = {
   redis: [],
+  brokers: [],
   fleet: ['redis'],
-  ledger: ['redis'],
+  ledger: ['redis', 'brokers'],
   fields: [],
   routing: ['fields'],
   pipeline: ['routing'],

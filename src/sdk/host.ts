@@ -1,6 +1,7 @@
 import type { Task } from '../lib/task-scope.js';
 import type { AdminRoute } from './admin.js';
 import type { Bans } from './bans.js';
+import type { Brokers } from './brokers.js';
 import type { Buyers } from './buyers.js';
 import type { Fleet, Keyring } from './fleet.js';
 import type { Headers, ReadonlyHeaders } from './headers.js';
@@ -44,6 +45,8 @@ export interface HostApi {
   readonly ledger: Ledger;
   /** State that all gateways share. */
   readonly fleet: Fleet;
+  /** RabbitMQ and Kafka. */
+  readonly brokers: Brokers;
   /** The look and the languages of pages for browsers. */
   readonly pages: Pages;
 }

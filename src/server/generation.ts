@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { ConfiguredBrokers } from '../brokers/configured.js';
 import type { Config } from '../config/config.js';
 import type { LiveFleet } from '../fleet/fleet.js';
 import { Upstreams } from '../http/upstream/upstreams.js';
@@ -28,6 +29,7 @@ export class Generation {
   readonly routes: LoadedRoutes;
   /** It is the previous generation's if `upstreams:` is unchanged, so that connections stay open. */
   readonly upstreamPools: { upstreams: Upstreams; gauges: MetricRegistry; users: number };
+  readonly brokers: ConfiguredBrokers;
   readonly #gauges = new MetricRegistry();
   readonly kept: Services['kept'];
   readonly #resources: WorkerResources;
@@ -59,6 +61,8 @@ export class Generation {
       this.upstreamPools = { upstreams: new Upstreams(config.upstreams.values(), context), gauges, users: 0 };
     }
     const { upstreams } = this.upstreamPools;
+    this.brokers = new ConfiguredBrokers({ log, clock, folder: config.folder }, previous?.brokers);
+    if (!previous) this.brokers.declareEvents(config);
     const services = {
       plugins,
       upstreams: upstreams.byName,
@@ -67,6 +71,7 @@ export class Generation {
       kept: this.kept,
       ...loadPages(config, plugins.values()),
       fleet,
+      brokers: this.brokers,
       metrics,
       memory,
       clock,
@@ -83,6 +88,7 @@ export class Generation {
   /** May fail, and changes nothing. From here on it must be closed. */
   async prepare(signal: AbortSignal): Promise<void> {
     this.upstreamPools.users++;
+    this.brokers.retain();
     if (this.#needsLedger) await unlessAborted(this.ledger.prepare(), signal);
     await unlessAborted(this.#resources.fleet.open(), signal);
     await this.routes.prepare(signal);
@@ -119,9 +125,10 @@ export class Generation {
     return this.ledger.commit();
   }
 
-  /** Cuts off what is still on its way to the shop, unless a later generation uses the same connections. */
+  /** Cuts off what is still on its way to the shop or a broker, unless a later generation uses the same connections. */
   async disconnect(): Promise<void> {
     if (--this.upstreamPools.users === 0) await this.upstreamPools.upstreams.close();
+    await this.brokers.release();
   }
 
   /** A config without sales needs the ledger too if its routes guard or settle those of the catalogue. */

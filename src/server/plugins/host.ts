@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import type { Config } from '../../config/config.js';
 import { unknown } from '../../config/problems.js';
+import type { Section } from '../../config/section.js';
 import { RuleClassifier } from '../../fields/answers/classifier.js';
 import { compileBatch } from '../../fields/batch.js';
 import { compileFields, compilePlaces } from '../../fields/compile.js';
@@ -57,6 +58,7 @@ interface HostOwner {
   readonly plugin: string;
   readonly id: string;
   readonly route: Route;
+  readonly options: Section;
   readonly background: TaskScope;
   readonly ledgerAccess: LedgerAccess;
   /** Called if the step compiles the field `account`. */
@@ -78,6 +80,7 @@ export function createHost(owner: HostOwner, shared: SharedByHosts): Host {
     ...{ route: route.name, id, log, clock, metrics, fleet, pages },
     field: (names) => recordField(names, compileFields(names, scope)),
     send,
+    brokers: shared.services.brokers.forStep(owner.options),
     background: (task) => background.run(task),
     get ledger() {
       return ledgerAccess.get();

@@ -181,7 +181,11 @@ export class LoadedRoutes implements SharedByHosts {
         before = (request) => this.accounts?.load(request as Request, this.#sendFrom(route));
       };
       const [earlierReadings, earlierCollectors] = [route.readings.length, route.bodyCollectors];
-      const created = createStep(entry, createHost({ plugin, id, route, readsAccount, ...owned }, this), services);
+      const created = createStep(
+        entry,
+        createHost({ plugin, id, route, options: entry.options, readsAccount, ...owned }, this),
+        services,
+      );
       if (!created) continue;
       const { step, options } = created;
       const readsRouteFields =

@@ -1,3 +1,4 @@
+import type { ConfiguredBrokers } from '../../brokers/configured.js';
 import type { SharedMemory } from '../../lib/shared-memory.js';
 import type { Clock, Fleet, Ledger, Log, Metrics, Plugin, Reply, Upstream } from '../../sdk/index.js';
 import type { Pages } from '../../sdk/pages/pages.js';
@@ -13,6 +14,7 @@ export interface Services {
   /** The answer at `/.sluice/logo`, if `pages.logo` is a file. */
   readonly logo: Reply | undefined;
   readonly fleet: Fleet;
+  readonly brokers: ConfiguredBrokers;
   readonly metrics: Metrics;
   readonly memory: SharedMemory;
   /** The values of `host.state.keep`: this config's, and until it goes live, those of the config before it. */
