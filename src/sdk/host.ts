@@ -126,6 +126,8 @@ export interface HostGateway {
   routeNamed(name: string): RouteHandle;
   /** Compiles a run of the steps before this one, such as `block` and limits, for requests that came another way. */
   screen(): Screen;
+  /** Whether `Step.hasJoined` holds for a later step of this chain. Call it for a request, and not in `create`. */
+  hasJoined(request: Inbound): boolean;
   /** The bans of all routes' steps. Use its members from `activate` on. */
   readonly bans: Bans;
   /** An entry of `switches:`. */

@@ -145,6 +145,7 @@ function stateOf(plugin: string, { config, perConfig, services: { kept, memory }
 }
 
 function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGateway {
+  const position = route.chain.length;
   return {
     configDir: shared.config.folder,
     endpoint: (name, onRequest) => shared.endpoints.add(name, route, route.entryFor(plugin, { onRequest })),
@@ -152,6 +153,7 @@ function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGat
     readIds: async (file, column) =>
       (await import('./id-file.js')).readIdFile(resolve(shared.config.folder, file), column),
     screen: () => screenBefore(route, plugin, shared),
+    hasJoined: (request) => route.chain.some(({ step }, index) => index > position && step.hasJoined?.(request)),
     bans: new ConfigBans(shared),
     switch: (name) => shared.switches.named(name),
     routeNamed(name) {
