@@ -28,6 +28,8 @@ export interface StepApi {
    * passed on their own route, so that a count which is shared with one of them can be left out.
    */
   screener?(passed: readonly StepApi[]): StepApi['onRequest'];
+  /** Whether the request proves that its buyer has joined through this step's screen, as a room's ticket does. It makes no call. */
+  hasJoined?(request: Inbound): boolean;
   /** Says what the step would do with a request, for `sluice explain`. It must change nothing. */
   explain?(request: Inbound): string;
   /** Reads the request's cart from the shop in each way that the step would, for `sluice probe`. It must take no unit. */
