@@ -1,21 +1,12 @@
 import { z } from 'zod';
 import { foldSku } from '../sdk/ledger.js';
-import { count, duration, oneOrMore, parsed } from '../sdk/values.js';
+import { count, duration, instant, oneOrMore, parsed } from '../sdk/values.js';
 import { name } from './schemas.js';
 
 // A sale's keys, which are the same in the file, the admin API and a spreadsheet.
 
 const MAX_SKUS = 10_000;
 const MAX_SKU_LENGTH = 1024;
-
-export const instant = parsed('a time with its zone, such as 2027-01-01T10:00:00+08:00', (written) => {
-  const iso = written
-    .toUpperCase()
-    .replace(/^([\d-]+) /, '$1T')
-    .replace(/(T\d\d:\d\d)(?!:)/, '$1:00')
-    .replace(/ ?([+-]\d\d):?(\d\d)$/, '$1:$2');
-  return z.iso.datetime({ offset: true }).safeParse(iso).success ? Date.parse(iso) : undefined;
-});
 
 const skuId = parsed('a SKU such as "42"', (id) => (id !== '' && id.length <= MAX_SKU_LENGTH ? id : undefined));
 
@@ -35,8 +26,8 @@ export const sale = z
     per_user: count(1).default(1),
     hold: duration().prefault('15m'),
     max_lapses: count(1, 1000).default(3),
-    starts_at: instant.optional(),
-    ends_at: instant.optional(),
+    starts_at: instant().optional(),
+    ends_at: instant().optional(),
     campaign: name.optional(),
     outside_window: z.enum(['refuse', 'pass']).default('refuse'),
   })

@@ -36,6 +36,8 @@ export interface Buyers {
   needsLookup(request: Inbound): boolean;
   /** A refusal is `no_user` or `ambiguous_request`, or says that the look-up failed. It never rejects. */
   identify(request: Inbound, mode?: LookupMode): Buyer | Refusal | Promise<Buyer | Refusal>;
+  /** The `Buyer.id` of the shop's account. Without the top-level `account`, that is the text itself. */
+  idOfAccount(account: string): string;
   /** The ids under which a buyer's cart is locked, besides those of the session. */
   lockIds(buyer: Buyer): string[];
   /** Moves the claims of `guest` to the session that the shop's answer begins, if it begins one: in `sales`, or in all. */

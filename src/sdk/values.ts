@@ -27,6 +27,17 @@ const parseDuration = (text: string) => parseWithUnit(text, MILLISECONDS, MAX_DU
 /** `250ms`, `5s`, `15m`, `2h` or `1d`, as milliseconds. */
 export const duration = () => parsed('a duration such as 250ms, 5s or 15m, from 1ms to 24d', parseDuration);
 
+/** A date and a time with its zone, as milliseconds since 1970. */
+export const instant = () =>
+  parsed('a time with its zone, such as 2027-01-01T10:00:00+08:00', (written) => {
+    const iso = written
+      .toUpperCase()
+      .replace(/^([\d-]+) /, '$1T')
+      .replace(/(T\d\d:\d\d)(?!:)/, '$1:00')
+      .replace(/ ?([+-]\d\d):?(\d\d)$/, '$1:$2');
+    return z.iso.datetime({ offset: true }).safeParse(iso).success ? Date.parse(iso) : undefined;
+  });
+
 /** `512B`, `64KB`, `1MB` or `1GB`, as bytes. */
 export const size = () =>
   parsed('a size such as 64KB or 1MB, from 1B to 64GB', (text) => parseWithUnit(text.toLowerCase(), BYTES, 2 ** 36));

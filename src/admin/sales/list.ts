@@ -1,11 +1,12 @@
 import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { instant, skusOf } from '../../config/sales.js';
+import { skusOf } from '../../config/sales.js';
 import type { CatalogueEntry } from '../../ledger/catalogue/entry.js';
 import { inTurns } from '../../ledger/catalogue/import/turns.js';
 import type { LiveLedger } from '../../ledger/client/ledger.js';
 import type { SaleStatus } from '../../ledger/model/records.js';
 import { foldSku, readInput, type SaleState } from '../../sdk/index.js';
+import { instant } from '../../sdk/values.js';
 import { type AdminAnswer, json, jsonList } from '../endpoint.js';
 import { UNAVAILABLE } from '../problems.js';
 import { entryOf, saleNamed } from './access.js';
@@ -32,8 +33,8 @@ const listQuery = z.strictObject({
   source: z.enum(['file', 'api']).optional(),
   prefix: text.default(''),
   removed: z.preprocess(String, z.enum(['false', 'true', 'any'])).default('false'),
-  from: instant.default(-Infinity),
-  to: instant.default(Infinity),
+  from: instant().default(-Infinity),
+  to: instant().default(Infinity),
   limit: z.coerce.number().int().min(1).max(1000).default(100),
   after: text.default(''),
 });

@@ -60,6 +60,10 @@ export class AccountBuyers extends SessionBuyers {
     return result instanceof Promise ? result.then(resolve) : resolve(result);
   }
 
+  override idOfAccount(account: string): string {
+    return ACCOUNT_PREFIX + account;
+  }
+
   override lockIds({ id, account }: Buyer): string[] {
     return account === undefined ? [] : [this.#accounts.config.same_ids ? account : (id as string)];
   }
@@ -115,7 +119,7 @@ export class AccountBuyers extends SessionBuyers {
   #buyerOf(session: SessionAccount, guest: string | undefined, mode: LookupMode): Buyer | Refusal | Promise<Buyer> {
     const { account } = session;
     if (account === undefined) return this.#accounts.config.guests ? { id: guest, guest } : STOCK_REFUSALS.no_user;
-    const buyer = { id: ACCOUNT_PREFIX + account, account, guest };
+    const buyer = { id: this.idOfAccount(account), account, guest };
     if (guest === undefined || session.adopted === guest) return buyer;
     this.#announce(guest, buyer.id);
     if (mode === 'paced') return buyer;

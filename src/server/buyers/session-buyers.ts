@@ -48,6 +48,10 @@ export class SessionBuyers implements Buyers {
     return id instanceof Unreadable ? id.refusal : { id };
   }
 
+  idOfAccount(account: string): string {
+    return account;
+  }
+
   lockIds(_buyer: Buyer): string[] {
     return [];
   }
