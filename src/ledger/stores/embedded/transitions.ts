@@ -67,9 +67,9 @@ const transitions: Steps<Command['op']> = {
       if (lapsed.state === 'expired' && !lapsed.unnamed) step.change('superseded', lapsed, { state: 'released' });
     }
     if (queue) {
-      const { max_tries, idempotent, request } = queue;
+      const { max_tries, idempotent, request, report } = queue;
       const place = request === undefined ? undefined : sale.enqueued + 1;
-      step.change('queued', claim, { state: 'queued', place, tries: 0, max_tries, idempotent });
+      step.change('queued', claim, { state: 'queued', place, tries: 0, max_tries, idempotent, report });
       if (request !== undefined) data.requests.set(id, request);
     } else {
       step.change('claimed', claim, within === undefined ? {} : { attempt: id, deadline: now + within });
