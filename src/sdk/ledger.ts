@@ -80,6 +80,8 @@ export interface Sale {
   refuses(quantity: number): Refusal | undefined;
   /** An admission check, set in `create`. A plugin must call it before it claims new units for a request. */
   door?: (request: Inbound) => Promise<Refusal | undefined>;
+  /** Set beside `door`: when the request's pass ends or ended, by `now`, or 0 without one. It must change nothing. */
+  passUntil?: (request: Inbound) => number;
   /**
    * Runs `task` once this many units could be granted, so that costly work before a claim follows the stock and not the
    * crowd. The task should end with its claim.

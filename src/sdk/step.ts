@@ -71,6 +71,8 @@ export interface StockTraits {
   readonly defers?: boolean;
   /** It reads `host.ledger`, which a config that has no sales would otherwise leave closed. */
   readonly reads?: boolean;
+  /** A sale whose units the request asks for. A browser's refusal then leads to what the buyer has just got of it. */
+  readonly saleOf?: (request: Inbound) => Sale | undefined;
 
   // These three are for the warnings of `sluice check`. `claims` also opens the ledger in a config that has no sales.
   /** The sales whose units it claims. */

@@ -172,6 +172,7 @@ export class LiveSale implements Sale {
       if (sells)
         return result === 'success' ? { op: 'ordered', id, per_user, ...named } : { op: 'doubt', id, attempt: id };
       if (named) return { op: 'ordered', id, per_user, hold, ...named };
+      if (result === 'unknown') return { op: 'renew', id, hold, unconfirmed: true };
       return hold < within ? { op: 'renew', id, hold } : undefined;
     });
   }

@@ -1,5 +1,5 @@
 import type { AnnounceCommand } from './events.js';
-import type { Claim, PartialRefund, SaleStatus, SettlementReport } from './records.js';
+import type { BuyerClaims, Claim, PartialRefund, SaleStatus, SettlementReport } from './records.js';
 
 // What can be asked of a store, and what it answers. stores/redis/lua/ says what each step is for.
 
@@ -29,6 +29,7 @@ export type Command =
   | { op: 'open'; stock: number; starts_at?: number }
   | { op: 'status'; per_user?: number }
   | { op: 'find'; id?: string; order?: string; buyer?: string }
+  | { op: 'buyers'; buyers: string[] }
   | (ClaimTerms & {
       op: 'claim';
       id: string;
@@ -40,7 +41,7 @@ export type Command =
       unnamed?: true;
       queue?: Queueing;
     })
-  | { op: 'renew'; id: string; hold: number }
+  | { op: 'renew'; id: string; hold: number; unconfirmed?: true }
   | { op: 'move'; buyer: string; to: string; per_user: number }
   | (ClaimTerms & {
       op: 'cart';
@@ -130,6 +131,7 @@ export type ResultCode =
 /** What some steps return beside their claims. None of it belongs in a journal. */
 export interface ResultExtras {
   found?: Claim[];
+  buyers?: BuyerClaims[];
   /** For `adjust`: false if its key had been applied before. */
   applied?: boolean;
   /** What the buyer of a `find` has: held, in doubt or sold. */

@@ -54,6 +54,8 @@ export interface Claim {
   order?: string;
   /** An order id was expected of the shop's answer, and has not been learnt. */
   unnamed?: true;
+  /** The shop did not say whether it took the order that made this hold. Only the buyer's status reads it. */
+  unconfirmed?: true;
   /** It has left the buyer's cart for an order. */
   checked_out?: true;
 
@@ -102,6 +104,20 @@ export const PUBLISHED = 'published';
 /** Whether the order is queued, or in doubt for lack of an answer. */
 export const isUnanswered = ({ state, failure }: Claim): boolean =>
   state === 'queued' || (state === 'in_doubt' && failure !== undefined);
+
+/** What one buyer has in a sale. */
+export interface BuyerClaims {
+  buyer: string;
+  /** Held, in doubt or sold. */
+  units: number;
+  /** The open ones. */
+  claims?: Claim[];
+  /** When units were last sold to the buyer, if that is less than RECENT_MS ago. A recovery or a restart forgets it. */
+  sold_at?: number;
+}
+
+/** For this long after a claim or a sale, a refused request is taken for a repeat of the one that made it. */
+export const RECENT_MS = 60_000;
 
 /** When the claim next times out. stores/redis/lua/prelude/claims.lua has the same rule. */
 export function dueOf({ state, deadline, callbacks, expires_at }: Claim): number | undefined {

@@ -41,7 +41,7 @@ export class Route implements RoutedPipeline {
   readonly matchers: Matcher[] = [];
   /** The steps as the config lists them, and then those that other routes' steps have added. */
   readonly chain: ChainEntry[] = [];
-  readonly renderer: ReplyRenderer;
+  renderer: Pipeline['renderer'];
   readonly gatewayCounter: RequestCounter;
   readonly upstreamCounter: RequestCounter;
   /** Its `timeout` is `host.shop.sendTimeout`. */

@@ -234,6 +234,7 @@ async function play(actions) {
       starts_at: at(starts_in),
       ends_at: at(ends_in),
       heard: at(heard_ago && -heard_ago),
+      unconfirmed: (action.op === 'renew' && which % 2 === 0) || undefined,
       ...action,
       attempt: trims ? undefined : (action.attempt ?? id),
     };
@@ -245,7 +246,7 @@ async function play(actions) {
     const results = await Promise.all(stores.map((store) => store.apply(sale, command)));
     const [ours] = results;
     const [expected, ...others] = results.map(
-      ({ code, status, claims, found = [], requests = {}, answer, applied }) => [
+      ({ code, status, claims, found = [], requests = {}, answer, applied, buyers = [] }) => [
         code,
         comparable(status),
         byId(claims),
@@ -253,6 +254,7 @@ async function play(actions) {
         { ...requests },
         answer,
         applied,
+        plain(buyers),
       ],
     );
     for (const theirs of others) deepEqual(theirs, expected);
@@ -277,6 +279,7 @@ async function play(actions) {
     if (!/^(unpay|take|untake|unordered|cart|unexpect)$/.test(command.op))
       equal(again.seq, first.seq, 'a repeat changes nothing');
   }
+  await step({ op: 'buyers', buyers: ['ann', 'bob', 'cat', 'nobody'] });
   await embedded.apply(sale, { op: 'status' });
   deepEqual(byId((await redis.snapshot(sale)).claims), byId((await embedded.snapshot(sale)).claims));
   deepEqual(

@@ -17,6 +17,7 @@ import {
 import { Adjustments, type AdjustmentsState } from './adjustments.js';
 import { endOf, keyPart, type SortedMap } from './checkpoint/sorted-map.js';
 import { type Ranked, Ranking, type RankingState } from './ranking.js';
+import { RecentSales } from './recent-sales.js';
 
 /** A younger released claim is never forgotten, so its id stays used up for far longer than a call to the store lasts. */
 const MIN_RELEASED_AGE_MS = 10_000;
@@ -79,6 +80,7 @@ export class SaleData {
   readonly queue: Ranking;
   /** Encrypted, by claim. They stay until `prune`, since a step may be rolled back. */
   readonly requests = new Map<string, string>();
+  readonly recentSales = new RecentSales();
   readonly #map: SortedMap;
   readonly #rankings: Ranking[] = [];
   readonly #due: Ranking;

@@ -80,6 +80,8 @@ export class Transaction {
     if (changed.callbacks && changed.state !== 'held' && changed.state !== 'in_doubt') changed.callbacks = undefined;
     if (claim.callbacks && !changed.callbacks) changed.paying_at = changed.cancel_pending = undefined;
     if (changed.cancelled && changed.state !== 'released') changed.cancelled = undefined;
+    if (changed.state === 'sold' && claim.state !== 'sold') this.data.recentSales.add(claim.buyer, this.now);
+    if (changed.state !== 'sold' && claim.state === 'sold') this.data.recentSales.forget(claim.buyer);
     this.#write(event, changed);
     this.shown.push(changed);
   }

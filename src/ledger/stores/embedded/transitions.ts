@@ -41,6 +41,16 @@ const transitions: Steps<Command['op']> = {
     return 'ok';
   },
 
+  buyers(step, { buyers }) {
+    const found = buyers.flatMap((buyer) => {
+      const { units, claims } = step.buyer(buyer);
+      const sold_at = step.data.recentSales.timeOf(buyer, step.now);
+      return units + claims.length > 0 ? { buyer, units, claims: claims[0] && claims, sold_at } : [];
+    });
+    if (found.length > 0) step.extras.buyers = found;
+    return 'ok';
+  },
+
   open(step, { stock }) {
     const { sale } = step;
     if (sale.seq === 0) step.changeTerms('opened', { stock });
@@ -77,9 +87,10 @@ const transitions: Steps<Command['op']> = {
     return 'ok';
   },
 
-  renew(step, { id, hold }) {
+  renew(step, { id, hold, unconfirmed }) {
     const claim = step.claim(id);
-    if (claim?.state === 'held' && claim.rev === 1) step.change('renewed', claim, { expires_at: step.now + hold });
+    if (claim?.state === 'held' && claim.rev === 1)
+      step.change('renewed', claim, { expires_at: step.now + hold, unconfirmed });
     return 'ok';
   },
 

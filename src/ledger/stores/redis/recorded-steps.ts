@@ -26,6 +26,9 @@ function isReliedOn(command: ScriptCommand, { code, claims, results, found }: St
     // A buyer who waits for a queued order asks by id, again and again. Only the news that it has no units is final.
     case 'find':
       return command.id === undefined || !found?.some(({ state }) => isTaken(state));
+    // It is only shown to buyers.
+    case 'buyers':
+      return false;
     default:
       return true;
   }

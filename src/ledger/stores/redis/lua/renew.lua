@@ -1,11 +1,11 @@
--- Starts a hold's time anew, once, when the shop has answered the order.
--- Input    id, hold
+-- Starts a hold's time anew, once, when the order's request has ended.
+-- Input    id, hold, unconfirmed (the shop did not say whether it took the order)
 -- Results  ok
 
 return transition(function()
   local claim = get_claim(input.id)
   if claim and claim.state == 'held' and claim.rev == 1 then
-    change('renewed', claim, { expires_at = now + input.hold })
+    change('renewed', claim, { expires_at = now + input.hold, unconfirmed = input.unconfirmed })
   end
   return 'ok'
 end)

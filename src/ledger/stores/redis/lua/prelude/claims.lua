@@ -87,6 +87,8 @@ local function put(old, claim)
     end
   end
   account(buyer, claim, 1)
+  -- Only for the buyer's own status, so a recovery may forget it.
+  if old and (old.state == 'sold') ~= (claim.state == 'sold') then buyer.sold_at = claim.state == 'sold' and now or nil end
   redis.call('ZADD', INDEX, 0, claim.state .. ':' .. claim.id)
   if TAKEN[claim.state] == 'held' then redis.call('ZADD', DUE, due_of(claim), claim.id) end
   if claim.order then redis.call('ZADD', ORDERS, 0, order_key(claim.order) .. ' ' .. claim.id) end
