@@ -69,6 +69,7 @@ export {
   takeTickets,
   type Wanted,
 } from './deprecated.js';
+export { type BallotDocument, type BallotEntries, commitmentOf, drawKey, laneShuffle } from './draw.js';
 export type { Board, BoardEntry, Fleet, Keyring, RedisScript, SharedRedis } from './fleet.js';
 export { Headers, type ReadonlyHeaders } from './headers.js';
 export type {
@@ -84,6 +85,7 @@ export type {
 export type { Ledger, SettlementOptions } from './host-ledger.js';
 export { httpDate, isNotModified } from './http-conditions.js';
 export { foldId, IdList } from './id-list.js';
+export { type Invitation, readInvitation, signInvitation } from './invitation.js';
 export { compileKey, type Key } from './key.js';
 export {
   type Announcement,
@@ -149,6 +151,7 @@ export {
 } from './rules.js';
 export { isRouteField, type Screen } from './screen.js';
 export { applyCookies, onBehalfOf, type ShopQuery, shopPath, shopQuery, valueIn } from './shop-query.js';
+export { Shuffle } from './shuffle.js';
 export { SoldOutDetector } from './sold-out.js';
 export type { CartReport, ChainTraits, StockTraits } from './step.js';
 export type { Clock, Counter, Histogram, Log, Metrics } from './telemetry.js';
@@ -157,6 +160,7 @@ export {
   duration,
   fieldName,
   headerValue,
+  instant,
   type LongField,
   longFormOf,
   oneOrMore,
