@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import type { DatabaseConfig } from '../config/config.js';
 import { yamlOf } from '../config/presets/trees.js';
+import { formatProblem } from '../config/problems.js';
 import { readSource } from '../config/source.js';
 import type { Tree } from '../config/tree.js';
 import { tryRedis } from '../redis/preflight.js';
@@ -19,25 +20,31 @@ async function tryDatabase(config: DatabaseConfig): Promise<string> {
   return `${server.version}, writable, with ${tables}${next}`;
 }
 
-/** Probes Redis, the database and every upstream server in parallel. Returns whether all of them answered. */
-async function tryConnecting({ config, live }: Worker): Promise<boolean> {
+/** Probes Redis, the database, the brokers and every upstream server in parallel. Returns whether all of them answered. */
+async function tryConnecting(file: string, { config, live }: Worker): Promise<boolean> {
   const checks = live.upstreamPools.upstreams.probe();
   const warn = (_facts: object, message: string) => console.error(`warning: ${message}`);
   if (config.database) checks.unshift(['database', tryDatabase(config.database)]);
   if (config.redis) checks.unshift(['redis', tryRedis(config.redis, { warn }).then(() => 'it answers')]);
+  const brokers = live.brokers.inspect();
   const results = await Promise.allSettled(checks.map(([, check]) => check));
   for (const [index, result] of results.entries()) {
     const name = checks[index]?.[0];
     if (result.status === 'fulfilled') console.log(`ok      ${name}: ${result.value}`);
     else console.error(`failed  ${name}: ${result.reason.message || result.reason.code}`);
   }
-  return results.every(({ status }) => status === 'fulfilled');
+  const findings = await brokers;
+  for (const finding of findings) {
+    if (finding.ok) console.log(`ok      ${formatProblem(file, finding)}`);
+    else console.error(`failed  ${formatProblem(file, finding)}`);
+  }
+  return results.every(({ status }) => status === 'fulfilled') && findings.every(({ ok }) => ok);
 }
 
 export const check = new Command('check')
   .description('validate the config without serving, and warn of likely mistakes; exit 1 on errors')
   .addOption(configOption())
-  .option('--connect', 'also try Redis, the database and every upstream server')
+  .option('--connect', 'also try Redis, the database, the brokers and every upstream server')
   .option('--expand', 'print the config with its preset written out')
   .action(async ({ config: file, connect, expand }: ConfigOption & { connect?: true; expand?: true }) => {
     const worker = await Worker.build(readSource(file, process.env));
@@ -50,5 +57,5 @@ export const check = new Command('check')
     ];
     const verdict = `${file} is valid: ${parts.join(', ')}`;
     console.log(expand ? `# ${verdict}\n${yamlOf(config.root.tree as Tree).trimEnd()}` : verdict);
-    if (connect && !(await tryConnecting(worker))) process.exitCode = 1;
+    if (connect && !(await tryConnecting(file, worker))) process.exitCode = 1;
   });

@@ -176,11 +176,11 @@ export class Section {
   }
 }
 
-/** A Redis URL may have its password in the query, or be cut off within it, as YAML does at " #". */
+/** A Redis or AMQP URL may have its password in the query, or be cut off within it, as YAML does at " #". */
 const withoutCredentials = (text: string) =>
   text
     .replace(/^(\w+:\/\/)?.*@/s, '$1...@')
-    .replace(/^(rediss?:\/\/(?:[^:[?]*:(?!\d+(?:[/?]|$))|[^?]*\?)).*/is, '$1...');
+    .replace(/^((?:redis|amqp)s?:\/\/(?:[^:[?]*:(?!\d+(?:[/?]|$))|[^?]*\?)).*/is, '$1...');
 
 function validate<T>(schema: StandardSchemaV1<unknown, T>, value: unknown): StandardSchemaV1.Result<T> {
   if (schema instanceof z.ZodType) {

@@ -89,7 +89,7 @@ export function kafkaRelay(mockPort, ports, cluster) {
     if (key !== METADATA && key !== FIND_COORDINATOR) return response;
     for (const [from, to] of ports) {
       const at = response.indexOf(join(string('127.0.0.1'), int32(from)));
-      if (at >= 0) response.writeInt32BE(to, at + 11);
+      if (at >= 0) response.writeInt32BE(cluster.advertisedPort ?? to, at + 11);
     }
     for (const topic of cluster.missingTopics) {
       const at = response.indexOf(join(int16(0), string(topic)));
@@ -99,6 +99,7 @@ export function kafkaRelay(mockPort, ports, cluster) {
   }
 
   function relay(client) {
+    cluster.clients.push(client);
     const broker = connect({ host: '127.0.0.1', port: mockPort, noDelay: true });
     for (const [socket, other] of [
       [client, broker],

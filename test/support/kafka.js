@@ -44,6 +44,12 @@ export async function startKafka(t, { size = 3, tls, sasl } = {}) {
     missingTopics: [],
     /** While this is set, messages are stored, and their acknowledgements are lost. */
     losesAcks: false,
+    /** Replaces the port that each broker advertises. */
+    advertisedPort: undefined,
+    /** Called with the bytes of each Produce request. */
+    onProduce: undefined,
+    /** Every socket that has been accepted. */
+    clients: [],
     /** Returns the options for `kafka:`. */
     declare: async (topic) => ({ brokers: kafka.brokers, topic }),
 

@@ -95,6 +95,10 @@ export async function startRabbit(t, { tls } = {}) {
     );
   }
 
+  /** Asking for the alarms waits until every connection has been told. */
+  const setWatermark = (share) =>
+    rabbit.evaluate(`vm_memory_monitor:set_vm_memory_high_watermark(${share}), rabbit_alarm:get_alarms()`);
+
   const rabbit = {
     port,
     url: `amqp://${USER}:${PASSWORD}@127.0.0.1:${port}`,
@@ -112,8 +116,8 @@ export async function startRabbit(t, { tls } = {}) {
       await until(() => output.includes(`${mark}_ok`)).catch(() => Promise.reject(new Error(output)));
     },
     /** Raises the memory alarm. RabbitMQ then stops reading from each connection that publishes. */
-    block: () => rabbit.evaluate('vm_memory_monitor:set_vm_memory_high_watermark(0.000001)'),
-    unblock: () => rabbit.evaluate('vm_memory_monitor:set_vm_memory_high_watermark(0.4)'),
+    block: () => setWatermark('0.000001'),
+    unblock: () => setWatermark('0.4'),
 
     /** Declares a topic exchange and a queue, both durable and called `name`. Returns the options for `amqp:`. */
     async declare(name, { types = ['#'], queue = {} } = {}) {
