@@ -2,9 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import {
   type Basket,
-  type Field,
   type Inbound,
-  type Keyring,
   OptionError,
   type OrderLine,
   type OrderProgress,
@@ -12,72 +10,82 @@ import {
   type Reply,
   type Sale,
   takeAll,
+  wantsPage,
 } from 'sluice-gateway/sdk';
-import { stillQueued, withoutAnswer } from './answers.js';
+import { OrderAddresses, type OrderPlace } from './addresses.js';
+import { isNavigation, seeOrder, stillQueued, withoutAnswer } from './answers.js';
 import type { Gate } from './gate.js';
+import { intervalOf } from './pacer.js';
 import { type OrderPayload, PayloadCodec } from './payload-codec.js';
 import { QueueWorker } from './queue-worker.js';
-
-const POLL_PATH = /^\/\.sluice\/orders\/(([\w-]+)\.\w+)\/(\d{1,15})\.([\w-]{22})$/;
+import { RepeatedOrders } from './repeated-orders.js';
+import { ReportReceiver } from './report-receiver.js';
+import { BrokerSink } from './sinks/broker-sink.js';
+import { ShopSink } from './sinks/shop-sink.js';
+import type { OrderSink } from './sinks/sink.js';
+import { WaitEstimator } from './wait-estimator.js';
 
 /** However fast a buyer polls, the ledger is asked about the order no more often than this. */
 const CHECK_INTERVAL_MS = 100;
 const WAIT_POLL_MS = 25;
-const MAX_SCANNED_SALES = 16;
 
 interface Orderer {
   /** Whom the ledger counts. */
   buyer: string;
+  account?: string | undefined;
   /** The session, which is made up unless it is `known`. */
   user: string;
   known: boolean;
 }
 
-interface Receipt {
+interface Receipt extends OrderPlace {
   sale: Sale;
-  claim: string;
-  place: number;
   location: string;
 }
 
 /** The buyers' side of the order queue: accepts orders and answers polls. All gates with a queue share one. */
 export class OrderQueueApi {
   readonly worker: QueueWorker;
+  readonly repeats: RepeatedOrders;
   readonly #first: Gate;
-  readonly #gates = new Map<string, Gate>();
-  readonly #keyring: Keyring;
+  /** By route. */
+  readonly #sinks = new Map<string, OrderSink>();
   readonly #codec: PayloadCodec;
-  /** Undefined where a poll could not say who is asking. */
-  readonly #user: Field | undefined;
+  readonly #addresses: OrderAddresses;
+  readonly #estimator: WaitEstimator;
   readonly #lookups = new LRUCache<string, Promise<OrderProgress | Refusal>>({
     max: 1000,
     ttl: CHECK_INTERVAL_MS,
     ttlAutopurge: true,
   });
-  #withOrders: { at: number; sales: readonly Sale[] } = { at: -Infinity, sales: [] };
+  /** Made for the first gate that has a broker. */
+  #reports: ReportReceiver | undefined;
 
   constructor(first: Gate) {
     const { host } = first;
+    const keyring = host.state.keyring('queue');
     this.#first = first;
-    this.#keyring = host.state.keyring('queue');
-    this.#codec = new PayloadCodec(this.#keyring);
-    this.#user = host.fields.userFields.every((name) => /^(?:cookie|header|jwt|visitor)/.test(name))
-      ? host.field('user')
-      : undefined;
-    this.worker = new QueueWorker(first, this.#gates, this.#codec);
+    this.#codec = new PayloadCodec(keyring);
+    this.#addresses = new OrderAddresses(first, keyring);
+    this.#estimator = new WaitEstimator(host);
+    this.repeats = new RepeatedOrders(host, keyring, this.#addresses);
+    this.worker = new QueueWorker(first, this.#sinks, this.#codec);
     host.gateway.endpoint('orders', (request) => this.#poll(request));
   }
 
   serve(gate: Gate): this {
-    const [{ rate, concurrency }, first] = [gate.queue, this.#first.queue];
-    if (rate.count / rate.period !== first.rate.count / first.rate.period || concurrency !== first.concurrency) {
+    const [{ host, queue }, first] = [gate, this.#first.queue];
+    if (intervalOf(queue) !== intervalOf(first) || queue.concurrency !== first.concurrency) {
       const route = this.#first.host.route;
       throw new OptionError(
         `expected the same rate and concurrency as on the route "${route}": there is one queue`,
         'queue',
       );
     }
-    this.#gates.set(gate.host.route, gate);
+    const broker = queue.to && new BrokerSink(gate, queue.to);
+    this.#sinks.set(host.route, broker ?? new ShopSink(gate, this.#codec));
+    if (broker) this.#reports ??= new ReportReceiver(host, this.#codec);
+    if (broker?.replies) this.#reports?.listen(broker.replies, host);
     return this;
   }
 
@@ -86,14 +94,14 @@ export class OrderQueueApi {
     { host, queue, named, soldOut }: Gate,
     request: Inbound,
     { wanted, soleLine, timeLeft }: Basket,
-    { buyer, user, known }: Orderer,
+    { buyer, account, user, known }: Orderer,
   ): Promise<Receipt | Refusal> {
     const { method, target, ip, peer } = request;
-    // The answer is kept for a later request, which may accept other codings.
-    const headers = request.outgoing.filter((name) => name !== 'accept-encoding' && name !== 'range').lines;
+    const sink = this.#sinks.get(host.route) as OrderSink;
     const riders: OrderPayload['riders'][number][] = [];
     const sole = soldOut && soleLine && { ...soleLine, sale: soleLine.sale.name, buyer };
-    const payload = { route: host.route, method, target, headers, ip, peer, user, riders, sole };
+    const kept = sink.keep(request, wanted, account);
+    const payload = { route: host.route, method, target, ip, peer, user, riders, sole, ...kept };
     const seal = (id: string) => this.#codec.sealOrder(id, payload, request.bytes);
     const terms = {
       user: buyer,
@@ -106,12 +114,10 @@ export class OrderQueueApi {
     };
     const join = async (item: OrderLine) => {
       const { sale, quantity, sku } = item;
-      const joined = await sale.queue.join({
-        ...terms,
-        quantity,
-        sku,
-        request: item === wanted.at(-1) ? seal : undefined,
-      });
+      const carries = item === wanted.at(-1);
+      const others = carries && riders.length > 0 ? riders.map(({ id }) => id) : undefined;
+      const report = sink.reportTerms && { ...sink.reportTerms, riders: others };
+      const joined = await sale.queue.join({ ...terms, quantity, sku, report, request: carries ? seal : undefined });
       if (joined instanceof Refusal) return joined;
       riders.push({ sale: sale.name, id: joined.id });
       return { ...joined, sale };
@@ -120,60 +126,49 @@ export class OrderQueueApi {
     if (joined instanceof Refusal) return joined;
 
     const { id: claim, place, sale } = joined.at(-1) as (typeof joined)[number];
-    const signature = this.#keyring.sign(`${claim} ${place} ${known && this.#user ? user : ''}`);
-    return { sale, claim, place, location: `/.sluice/orders/${claim}/${place}.${signature}` };
+    this.repeats.remember(request, { claim, place });
+    return { sale, claim, place, location: this.#addresses.of({ claim, place }, known ? user : undefined) };
   }
 
-  /** The shop's answer to an accepted order if it comes within `wait`, or else where to poll for it. */
+  /** The order's answer if it comes within `wait`, or else where to poll for it. A browser is sent there either way. */
   async answer(request: Inbound, receipt: Receipt, wait = 0): Promise<Reply> {
-    for (const until = performance.now() + wait; performance.now() < until && !request.abandoned; ) {
-      await sleep(WAIT_POLL_MS);
+    let answer: Reply | undefined;
+    const began = performance.now();
+    for (let waited = 0; !answer && waited < wait && !request.abandoned; waited = performance.now() - began) {
+      // Any number of orders can be with a broker, and each check of one is a call to the ledger.
+      await sleep(Math.max(WAIT_POLL_MS, this.#reports ? Math.min(waited / 4, wait - waited) : 0));
       const result = await this.#result(request, receipt);
-      if (result && !(result instanceof Refusal && result.status === 503)) return result;
+      if (!(result instanceof Refusal && result.status === 503)) answer = result;
     }
-    return this.#queued(request, receipt, 'queued');
+    if (isNavigation(request)) return seeOrder(receipt.claim, receipt.location, 'queued');
+    return answer ?? this.#queued(request, receipt, 'queued');
   }
 
   #poll(request: Inbound): Promise<Reply> | undefined {
-    const [location = '', claim = '', name = '', place, signature = ''] = POLL_PATH.exec(request.path) ?? [];
-    const sale = this.#first.host.ledger.find(name);
-    const isFor = (user = '') => this.#keyring.verify(`${claim} ${place} ${user}`, signature);
-    if (!sale || !(isFor(this.#user?.read(request)) || isFor())) return undefined;
-    const receipt = { sale, claim, place: Number(place), location };
+    const order = this.#addresses.read(request);
+    const sale = order && this.#first.host.ledger.find(order.saleName);
+    if (!order || !sale) return undefined;
+    const receipt = { ...order, sale, location: request.path };
     return this.#result(request, receipt).then((result) => result ?? this.#queued(request, receipt, 'served'));
   }
 
   /** Undefined while the order is queued. The ledger is asked only once the order has reached the front. */
-  async #result(request: Inbound, { sale, claim, place }: Receipt): Promise<Reply | undefined> {
+  async #result(request: Inbound, receipt: Receipt): Promise<Reply | undefined> {
+    const { sale, claim, place, location } = receipt;
     if (sale.queue.ahead(place) >= 0) return undefined;
     const lookup = this.#lookups.get(claim) ?? sale.queue.look(claim);
     if (!this.#lookups.has(claim)) this.#lookups.set(claim, lookup);
     const progress = await lookup;
     if (progress instanceof Refusal) return progress;
-    const { state, answer } = progress;
+    const { state } = progress;
     if (state === 'queued') return undefined;
-    return (answer && this.#codec.openAnswer(claim, answer)) || withoutAnswer(request, claim, state);
-  }
-
-  /** With many sales, they are looked through only once in each CHECK_INTERVAL_MS. */
-  #salesWithOrders(): readonly Sale[] {
-    const { ledger } = this.#first.host;
-    if (ledger.sales.length <= MAX_SCANNED_SALES) return ledger.active;
-    const at = performance.now();
-    if (at - this.#withOrders.at >= CHECK_INTERVAL_MS)
-      this.#withOrders = { at, sales: ledger.active.filter(({ queue }) => queue.depth > 0) };
-    return this.#withOrders.sales;
+    const answer = progress.answer && this.#codec.openAnswer(claim, progress.answer);
+    if (!answer) return withoutAnswer(request, this.#first.host.pages, claim, state);
+    return wantsPage(request) ? this.#addresses.keepOpen(answer, receipt, location) : answer;
   }
 
   #queued(request: Inbound, { sale, claim, place, location }: Receipt, outcome: 'queued' | 'served'): Reply {
-    const { queue } = this.#first;
-    const ahead = Math.max(0, sale.queue.ahead(place));
-    // Other sales' orders share the same rate, so they add to the wait.
-    const otherSales = this.#salesWithOrders().reduce(
-      (sum, other) => sum + (other === sale ? 0 : Math.min(ahead, other.queue.depth)),
-      0,
-    );
-    const estimate = Math.ceil(((ahead + otherSales + 1) * queue.rate.period) / queue.rate.count / 1000);
-    return stillQueued(request, { claim, location, ahead, estimate }, outcome);
+    const waiting = { claim, location, ...this.#estimator.of(sale, place, this.#first) };
+    return stillQueued(request, this.#first.host.pages, waiting, outcome);
   }
 }

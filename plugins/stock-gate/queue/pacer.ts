@@ -8,6 +8,9 @@ const LUA = readFileSync(new URL('pacer.lua', import.meta.url), 'utf8');
 /** Turns that were missed by no more than this are made up for, so that late timers do not lower the rate. */
 const SLACK_MS = 100;
 
+/** Milliseconds between turns. Without a `rate`, that is too little ever to hold one back. */
+export const intervalOf = ({ rate }: QueueOptions): number => (rate ? rate.period / rate.count : 0.001);
+
 interface PaceRequest {
   id: string;
   wanted: number;
@@ -36,7 +39,7 @@ function localPace(): (ask: PaceRequest) => Promise<Grant> {
   };
 }
 
-/** Grants turns (permits to send one order to the shop) within one rate and concurrency for all gateways. */
+/** Grants turns (permits to send one order) within one rate and concurrency for all gateways. */
 export class Pacer {
   readonly #options: QueueOptions;
   readonly #ask: (ask: PaceRequest) => Promise<Grant>;
@@ -62,11 +65,11 @@ export class Pacer {
 
   /** Up to `wanted` turns, each of which lasts until `end`, or `lease` milliseconds if this gateway dies. */
   async acquire(wanted: number, lease: number): Promise<{ turns: string[]; wait: number } | undefined> {
-    const { rate, concurrency } = this.#options;
+    const [interval, { concurrency }] = [intervalOf(this.#options), this.#options];
     const id = randomUUID();
     const [ended, unused] = [this.#ended.splice(0), this.#unused];
     this.#unused = 0;
-    const ask = { id, wanted, interval: rate.period / rate.count, slack: SLACK_MS, concurrency, lease, unused, ended };
+    const ask = { id, wanted, interval, slack: SLACK_MS, concurrency, lease, unused, ended };
     const grant = await this.#ask(ask).catch(() => undefined);
     if (grant) return { turns: Array.from({ length: grant[0] }, (_, turn) => `${id} ${turn}`), wait: grant[1] };
     this.#ended.push(...ended);

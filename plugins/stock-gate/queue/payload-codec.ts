@@ -4,6 +4,10 @@ import { Headers, type Keyring, Reply } from 'sluice-gateway/sdk';
 // Queued requests and the shop's answers hold cookies, so they are stored sealed. docs/storage.md has the format.
 
 const FORMAT = 1;
+/** An order for a broker lacks most of its headers. Earlier versions cannot read this format, so never send it to the shop. */
+const BROKER_FORMAT = 2;
+
+export const MAX_ANSWER_BYTES = 256 * 1024;
 
 export interface OrderPayload {
   route: string;
@@ -17,6 +21,18 @@ export interface OrderPayload {
   riders: readonly { sale: string; id: string }[];
   /** The order's `Basket.soleLine`, if its gate has a `sold_out` rule. */
   sole?: { sale: string; quantity: number; sku?: string; buyer: string };
+  /** Only an order for a broker has this. */
+  message?: MessageFacts;
+}
+
+/** What a broker's consumer is told besides the request. */
+export interface MessageFacts {
+  /** The buyer's id, unless it could be a credential. */
+  user: string | undefined;
+  contentType: string | undefined;
+  acceptedAt: number;
+  /** One for each of `riders`, and then the order's own. */
+  lines: readonly { sale: string; sku: string | undefined; quantity: number }[];
 }
 
 export class PayloadCodec {
@@ -27,7 +43,7 @@ export class PayloadCodec {
   }
 
   sealOrder(id: string, order: OrderPayload, body: Buffer | undefined): string {
-    return this.#keyring.seal(pack(order, body), `request ${id}`);
+    return this.#keyring.seal(pack(order, body, order.message ? BROKER_FORMAT : FORMAT), `request ${id}`);
   }
 
   openOrder(id: string, sealed: string): [OrderPayload, Buffer | undefined] | undefined {
@@ -52,8 +68,8 @@ export class PayloadCodec {
   }
 }
 
-function pack(head: object, body: Buffer | undefined): Buffer {
-  const line = Buffer.from(JSON.stringify({ v: FORMAT, ...head }));
+function pack(head: object, body: Buffer | undefined, v = FORMAT): Buffer {
+  const line = Buffer.from(JSON.stringify({ v, ...head }));
   return body ? Buffer.concat([line, Buffer.from('\n'), body]) : line;
 }
 
@@ -61,5 +77,7 @@ function unpack<Head>(bytes: Buffer | undefined): [Head, Buffer | undefined] | u
   if (!bytes) return undefined;
   const end = bytes.indexOf('\n');
   const head = JSON.parse(bytes.toString('utf8', 0, end < 0 ? undefined : end));
-  return head.v === FORMAT ? [head, end < 0 ? undefined : bytes.subarray(end + 1)] : undefined;
+  return head.v === FORMAT || head.v === BROKER_FORMAT
+    ? [head, end < 0 ? undefined : bytes.subarray(end + 1)]
+    : undefined;
 }

@@ -3,18 +3,20 @@ import { deliver } from './delivery.js';
 import type { Gate } from './gate.js';
 import { Pacer } from './pacer.js';
 import type { PayloadCodec } from './payload-codec.js';
+import type { OrderSink } from './sinks/sink.js';
 
 const IDLE_POLL_MS = 20;
-/** After the shop could not be reached, or a breaker was open. */
+/** After a sink could not be reached, or a breaker was open. */
 const RETRY_PAUSE_MS = 250;
 const MAX_BATCH_SIZE = 100;
-/** A turn's lease outlasts the shop's timeout by this much, to cover the ledger calls around it. */
+/** A turn's lease outlasts the sink's timeout by this much, to cover the ledger calls around it. */
 const LEASE_MARGIN_MS = 3000;
 
 /** Delivers orders from all sales' queues, oldest first, as the pacer allows. Only the lead worker runs it. */
 export class QueueWorker {
   readonly #host: Host;
-  readonly #gates: ReadonlyMap<string, Gate>;
+  /** By route. */
+  readonly #sinks: ReadonlyMap<string, OrderSink>;
   readonly #codec: PayloadCodec;
   readonly #pacer: Pacer;
   /** The file's sales. The others share one series, since a counter is never dropped. */
@@ -23,13 +25,13 @@ export class QueueWorker {
   #running: Promise<void> | undefined;
   #stopping = false;
   #pausedUntil = 0;
-  /** The last order did not reach the shop, so only one is sent next, as a probe. */
+  /** The last order did not reach its sink, so only one is sent next, as a probe. */
   #probing = false;
   #wake = () => {};
 
-  constructor({ host, queue }: Gate, gates: ReadonlyMap<string, Gate>, codec: PayloadCodec) {
+  constructor({ host, queue }: Gate, sinks: ReadonlyMap<string, OrderSink>, codec: PayloadCodec) {
     this.#host = host;
-    this.#gates = gates;
+    this.#sinks = sinks;
     this.#labelled = new Set(host.ledger.sales.map(({ name }) => name));
     this.#codec = codec;
     this.#pacer = new Pacer(queue, host);
@@ -67,9 +69,9 @@ export class QueueWorker {
 
   /** Returns the milliseconds to wait before the next round. */
   async #round(): Promise<number> {
-    const sale = performance.now() < this.#pausedUntil ? undefined : this.#longestWaiting();
+    const sale = await this.#nextSale();
     if (!sale && !this.#pacer.hasEndedTurns) return IDLE_POLL_MS;
-    const timeout = Math.max(...[...this.#gates.values()].map((gate) => gate.host.shop.sendTimeout));
+    const timeout = Math.max(...[...this.#sinks.values()].map((sink) => sink.timeout));
     const wanted = Math.min(sale?.queue.depth ?? 0, this.#probing ? 1 : MAX_BATCH_SIZE);
     const grant = await this.#pacer.acquire(wanted, timeout + LEASE_MARGIN_MS);
     if (!grant) return RETRY_PAUSE_MS;
@@ -84,6 +86,14 @@ export class QueueWorker {
     return wait || (turns.length === 0 && this.#pacer.hasEndedTurns ? 0 : IDLE_POLL_MS);
   }
 
+  /** While no sink could take an order, the orders stay in the queue untouched. */
+  async #nextSale(): Promise<Sale | undefined> {
+    const sale = performance.now() < this.#pausedUntil ? undefined : this.#longestWaiting();
+    if (!sale) return undefined;
+    const readiness = await Promise.all([...this.#sinks.values()].map((sink) => sink.ready()));
+    return readiness.includes(true) ? sale : undefined;
+  }
+
   #longestWaiting(): Sale | undefined {
     const since = (sale: Sale | undefined) => sale?.queue.readySince ?? Infinity;
     return this.#host.ledger.active.reduce<Sale | undefined>(
@@ -95,7 +105,7 @@ export class QueueWorker {
   #send({ name }: Sale, queued: QueuedOrder, timeout: number, turn: string): void {
     const { log, metrics } = this.#host;
     const sale = this.#labelled.has(name) ? name : '*';
-    const delivery = deliver(queued, timeout, this.#gates, this.#codec, log)
+    const delivery = deliver(queued, timeout, this.#sinks, this.#codec, this.#host)
       .then((result) => {
         metrics
           .counter('sluice_queue_deliveries_total', 'Attempts to deliver a queued order.', { sale, result })
