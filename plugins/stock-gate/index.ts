@@ -14,6 +14,7 @@ import {
 } from 'sluice-gateway/sdk';
 import { schema } from './options.js';
 import { OrderQueueApi } from './queue/order-queue-api.js';
+import { QUEUE_TEXTS } from './queue/texts.js';
 import { OrderReader } from './reading.js';
 
 /** A hold is often an addition to a cart, which the shop may refuse because of what that buyer's cart has already. */
@@ -22,6 +23,7 @@ const SOLD_OUT_AFTER = { sell: 1, hold: 3 };
 export default definePlugin({
   name: 'stock-gate',
   schema,
+  texts: QUEUE_TEXTS,
   create(options, host) {
     const { ledger, clock } = host;
     // Otherwise a client could break off its own request half way, and leave a unit in doubt.
@@ -52,7 +54,12 @@ export default definePlugin({
       const user = session ?? randomUUID();
       const attempt = { ...terms, user: buyer.id ?? user };
       if (gate && queueApi)
-        return queueApi.accept(gate, request, basket, { buyer: attempt.user, user, known: session !== undefined });
+        return queueApi.accept(gate, request, basket, {
+          buyer: attempt.user,
+          account: buyer.account,
+          user,
+          known: session !== undefined,
+        });
       const { wanted, soleLine } = basket;
       const sales = wanted.map(({ sale }) => sale);
       let after: ReservationOptions['after'];
@@ -105,6 +112,10 @@ export default definePlugin({
       return claim(request, basket, user).then((verdict) => orDecideAgain(request, basket, verdict));
     }
 
+    const respond = queueApi
+      ? (request: Inbound) => queueApi.repeats.inPlaceOfRefusal(request, decide(request))
+      : decide;
+
     return {
       stock: { guards: true, defers: queue !== undefined, claims: ledger.sales, holds: !terms.sells },
       explain(request) {
@@ -118,7 +129,7 @@ export default definePlugin({
       activate: () => queueApi?.worker.start(),
       drain: () => queueApi?.worker.stop(),
       onRequest: (request) =>
-        ledger.unready ?? reader.learnParents(request)?.then(() => decide(request)) ?? decide(request),
+        ledger.unready ?? reader.learnParents(request)?.then(() => respond(request)) ?? respond(request),
     };
   },
 });
