@@ -68,16 +68,17 @@ function unknownKey(key: string, keys: readonly string[]): string {
   const steps = key.split('.');
   const isKnown = (count: number) => keys.some((other) => other.startsWith(`${steps.slice(0, count).join('.')}.`));
   let count = 1;
-  while (isKnown(count)) count++;
+  while (count <= steps.length && isKnown(count)) count++;
   const prefix = steps
     .slice(0, count - 1)
     .map((step) => `${step}.`)
     .join('');
   const next = keys.filter((other) => other.startsWith(prefix)).map((other) => other.split('.')[count - 1] as string);
   const step = steps[count - 1];
-  if (step === undefined || next.includes(step)) {
+  if (step === undefined) {
     return `unknown text ${JSON.stringify(key)}; expected "${prefix}" and then one of ${[...new Set(next)].join(', ')}`;
   }
+  if (next.includes(step)) return `unknown text ${JSON.stringify(key)}; did you mean "${prefix}${step}"?`;
   return `in the text key ${JSON.stringify(key)}, ${unknown('name', step, [...new Set(next)])}`;
 }
 

@@ -53,6 +53,9 @@ export interface LogoFile {
 /** Reads `pages:`. It comes after the plugins are loaded, since they bring the texts that can be replaced. */
 export function readPages(section: Section, folder: string, known: readonly PageText[]) {
   const options = section.read(pages, {})?.value ?? pages.parse({});
+  // YAML takes an unquoted #0a6575 for a comment.
+  if (section.at('colour').tree && section.at('colour').kind === 'empty')
+    section.at('colour').reject(`expected ${COLOUR_RULE}`);
   const texts = readTexts(section.at('texts'), folder, known);
   const available = new Set([...LANGUAGES, ...texts.keys()]);
   const check = (tag: string | undefined, place: Section) => {

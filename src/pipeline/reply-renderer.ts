@@ -1,7 +1,7 @@
 import type { Replies } from '../config/config.js';
-import { type Inbound, type ReadonlyHeaders, Refusal, type Reply } from '../sdk/index.js';
+import { type Inbound, Refusal, type Reply } from '../sdk/index.js';
 import type { PageWriter } from '../sdk/pages/page-writer.js';
-import { type Pages, PLAIN_WRITER, wantsPage } from '../sdk/pages/pages.js';
+import { type Pages, wantsPage } from '../sdk/pages/pages.js';
 
 /** A plugin may keep a refusal for each second of Retry-After, and each can be asked for in every language. */
 const MAX_CACHED_PAGES = 1024;
@@ -12,19 +12,18 @@ type PageCache = readonly [forGet: WeakMap<Refusal, Reply>, forForm: WeakMap<Ref
 /** Renders refusals as one route's `replies:` says, and caches each result. */
 export class ReplyRenderer {
   readonly #replies: Replies;
-  readonly #pages: Pages | undefined;
+  readonly #pages: Pages;
   readonly #asJson = new WeakMap<Refusal, Reply>();
   readonly #asPages = new Map<PageWriter, PageCache>();
   #cachedPages = 0;
 
-  constructor(replies: Replies, pages?: Pages) {
+  constructor(replies: Replies, pages: Pages) {
     this.#replies = replies;
     this.#pages = pages;
   }
 
-  render(reply: Reply, given?: Pick<Inbound, 'method' | 'headers'> | ReadonlyHeaders): Reply {
+  render(reply: Reply, request?: Pick<Inbound, 'method' | 'headers'>): Reply {
     if (!(reply instanceof Refusal)) return reply;
-    const request = given && 'lines' in given ? { method: 'GET', headers: given } : given;
     if (request && wantsPage(request)) return this.#page(reply, request);
     let rendered = this.#asJson.get(reply);
     if (!rendered) {
@@ -35,7 +34,7 @@ export class ReplyRenderer {
   }
 
   #page(refusal: Refusal, request: Pick<Inbound, 'method' | 'headers'>): Reply {
-    const page = this.#pages?.writerFor(request) ?? PLAIN_WRITER;
+    const page = this.#pages.writerFor(request);
     const isForm = request.method !== 'GET' && request.method !== 'HEAD';
     const known = this.#asPages.get(page)?.[isForm ? 1 : 0].get(refusal);
     if (known) return known;
