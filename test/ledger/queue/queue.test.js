@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
 import { spawnGateway, startGateway } from '../../support/gateway.js';
+import { poll, resultOf } from '../../support/orders.js';
 import { writePlugin } from '../../support/plugin.js';
 import { startRedis } from '../../support/redis.js';
 import { buy, claimsIn, onBothLedgers, saleConfig, units } from '../../support/sale.js';
@@ -11,14 +12,6 @@ import { inParallel, tally, until } from '../../support/wait.js';
 
 const queued = (shop, queue, { gate, ...rest } = {}) =>
   saleConfig({ shop, sale: { stock: 100 }, gate: { queue: { rate: '1000/s', ...queue }, ...gate }, ...rest });
-
-const poll = (gateway, { headers }, user) => gateway.send(headers.location, { user });
-
-const resultOf = (gateway, accepted, user) =>
-  until(async () => {
-    const answer = await poll(gateway, accepted, user);
-    return answer.status !== 202 && answer;
-  });
 
 const drained = (gateway) => until(async () => (await gateway.admin('/v1/sales/phone')).json.queued === 0, 60_000);
 

@@ -2,7 +2,7 @@ import { deepEqual, equal, ok } from 'node:assert/strict';
 import fc from 'fast-check';
 import t from 'tap';
 import { audit } from '../../../dist/src/ledger/model/audit.js';
-import { availableIn } from '../../../dist/src/ledger/model/records.js';
+import { availableIn, PUBLISHED } from '../../../dist/src/ledger/model/records.js';
 import { journalFolder } from '../../../dist/src/ledger/record/state-dir.js';
 import { Recovery } from '../../../dist/src/ledger/recovery/recovery.js';
 import { openEmbedded } from '../../../dist/src/ledger/stores/embedded/open.js';
@@ -31,6 +31,7 @@ const queue = fc.record({
   max_tries: fc.constantFrom(1, 3),
   idempotent: maybe(true),
   request: maybe('sealed', 'sealed', 'sealed'),
+  report: maybe({ within: 400, sells: true }, { within: 1000, sells: false, riders: ['other.1'] }),
 });
 
 const action = fc.oneof(
@@ -43,6 +44,9 @@ const action = fc.oneof(
     which,
   }),
   op('untake', 2, { attempt }),
+  op('published', 8, { which, attempt }),
+  op('declined', 4, { which, answer: maybe('declined') }),
+  op('ordered', 6, { which, is_report: fc.constant(true), hold: maybe(400), order, answer: maybe('reported') }),
   op('ordered', 10, {
     which,
     attempt,
@@ -148,6 +152,26 @@ const ODD_REFUNDS = [
   refundOf('7', 'refund-2'),
 ];
 
+/** Or a published order fall into doubt, and then get reports that contradict each other. */
+const LATE_REPORTS = [
+  { ...NO_VERDICT[0], queue: { ...NO_VERDICT[0].queue, idempotent: true, report: { within: 400, sells: false } } },
+  NO_VERDICT[1],
+  { op: 'published', which: 1 },
+  { op: 'wait', milliseconds: 1000 },
+  { op: 'ordered', which: 1, is_report: true, hold: 400, answer: 'reported' },
+  { op: 'declined', which: 1, answer: 'declined' },
+  { op: 'find', which: 1 },
+];
+
+/** Or an order use up its tries, in a sale that is then archived. */
+const GIVEN_UP = [
+  { ...NO_VERDICT[0], queue: { ...NO_VERDICT[0].queue, max_tries: 1 } },
+  NO_VERDICT[1],
+  { op: 'unordered', which: 1, result: 'unsent', retry_in: 0 },
+  { op: 'archive' },
+  { op: 'purge' },
+];
+
 const server = await startRedis(t);
 const clock = manualClock();
 const folders = { embedded: scratchFolder(t), redis: scratchFolder(t) };
@@ -197,12 +221,15 @@ function checkRules(command, before, after) {
     ok(old?.state === claim.state || MOVES[old?.state].includes(claim.state), `${old?.state} to ${claim.state}`);
     if ((old?.attempt || old?.callbacks) && unitsOf([old]) && !unitsOf([claim])) {
       ok(
-        ['undo', 'settle', 'refund', 'ordered', 'unordered', 'untake'].includes(command.op),
+        ['undo', 'settle', 'refund', 'ordered', 'unordered', 'untake', 'declined'].includes(command.op),
         'time never frees what the shop may have sold',
       );
     }
   }
 }
+
+/** A report names no attempt, and no gateway has the one that marks an order as published. */
+const attemptFor = (action, { attempt }) => (attempt === PUBLISHED || action.is_report ? action.attempt : attempt);
 
 const covered = new Set();
 const sales = [];
@@ -220,10 +247,11 @@ async function play(actions) {
     const id = idOf(/^(claim|cart)$/.test(action.op) ? claims++ : Math.max(0, claims - ((which ?? 0) % 5)));
     // Results mostly go to the deliveries that are under way.
     const delivering =
-      /ordered$/.test(action.op) &&
+      /ordered$|published|declined/.test(action.op) &&
       which % 4 > 0 &&
       before.claims.find(({ state, attempt }) => state === 'queued' && attempt);
-    if (delivering) return { ...action, per_user: PER_USER, id: delivering.id, attempt: delivering.attempt };
+    if (delivering)
+      return { ...action, per_user: PER_USER, id: delivering.id, attempt: attemptFor(action, delivering) };
     return {
       id:
         (action.op === 'take' && !rider) || (/find|settle|expect|refund/.test(action.op) && action.order)
@@ -236,7 +264,7 @@ async function play(actions) {
       heard: at(heard_ago && -heard_ago),
       unconfirmed: (action.op === 'renew' && which % 2 === 0) || undefined,
       ...action,
-      attempt: trims ? undefined : (action.attempt ?? id),
+      attempt: trims || action.is_report ? undefined : (action.attempt ?? id),
     };
   }
 
@@ -292,7 +320,7 @@ t.test('Redis and the embedded ledger agree on any sequence of steps, repeats an
   const numRuns = Number(process.env.MODEL_RUNS ?? 160);
   await fc.assert(fc.asyncProperty(fc.array(action, { minLength: 20, maxLength: 60, size: 'max' }), play), {
     seed: 7,
-    examples: [[LAPSED_CART], [LOST_DOUBT], [NO_VERDICT], [ODD_REFUNDS]],
+    examples: [[LAPSED_CART], [LOST_DOUBT], [NO_VERDICT], [ODD_REFUNDS], [LATE_REPORTS], [GIVEN_UP]],
     numRuns,
   });
   const wanted = {
@@ -310,6 +338,7 @@ t.test('Redis and the embedded ledger agree on any sequence of steps, repeats an
     pay: ['ok', 'busy', 'no_claim', 'hold_expired', 'ambiguous_request'],
     cart: ['ok', 'busy', 'limit_reached', 'all_held', 'hold_expired'],
     ordered: ['ok', 'not_found', 'refund_due'],
+    declined: ['ok', 'not_found'],
     confirm: ['ok', 'not_found', 'refund_due', 'refunded'],
     cancel: ['ok', 'not_found'],
     doubt: ['ok', 'hold_expired'],
