@@ -116,8 +116,13 @@ export default definePlugin({
       ? (request: Inbound) => queueApi.repeats.inPlaceOfRefusal(request, decide(request))
       : decide;
 
+    function saleOf(request: Inbound) {
+      const basket = reader.read(request);
+      return basket instanceof Refusal ? undefined : basket.wanted[0]?.sale;
+    }
+
     return {
-      stock: { guards: true, defers: queue !== undefined, claims: ledger.sales, holds: !terms.sells },
+      stock: { guards: true, defers: queue !== undefined, claims: ledger.sales, holds: !terms.sells, saleOf },
       explain(request) {
         const basket = reader.read(request);
         if (basket instanceof Refusal) throw new Unreadable(basket);
