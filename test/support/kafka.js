@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
 import { program } from '../../scripts/programs.js';
 import { kafkaRelay } from './kafka-relay.js';
 import { freePort } from './scratch.js';
@@ -66,6 +67,13 @@ export async function startKafka(t, { size = 3, tls, sasl } = {}) {
       sender.stdin.end(Buffer.isBuffer(body) ? body : JSON.stringify(body));
       const [code] = await once(sender, 'exit');
       if (code !== 0) throw new Error(`kcat ended with ${code}`);
+    },
+    sendAll: (topic, bodies) => kafka.send(topic, Buffer.from(bodies.map((body) => JSON.stringify(body)).join('\n'))),
+    /** The messages that a topic has been given. */
+    async count(topic) {
+      const ends = [0, 1, 2, 3].flatMap((partition) => ['-t', `${topic}:${partition}:-1`]);
+      const offsets = (await text(kcat('-Q', '-b', direct, ...ends).stdout)).match(/(?<=offset )\d+/g);
+      return offsets.reduce((sum, offset) => sum + Number(offset), 0);
     },
 
     /** The brokers keep their connections, and answer nothing. */

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { connect } from 'amqplib';
 import { program } from '../../scripts/programs.js';
 import { freePort, scratchFolder } from './scratch.js';
@@ -83,16 +84,14 @@ export async function startRabbit(t, { tls } = {}) {
   const readers = [];
 
   async function read({ queue, messages }) {
-    await channel.consume(
-      queue,
-      (message) => {
-        if (!message) return;
-        const { fields, properties, content } = message;
-        const { messageId: id, headers, replyTo } = properties;
-        messages.push({ id, type: fields.routingKey, headers, replyTo, properties, json: JSON.parse(content) });
-      },
-      { noAck: true },
-    );
+    await channel.consume(queue, (message) => {
+      if (!message) return;
+      const { routingKey: type, redelivered } = message.fields;
+      const { properties, content } = message;
+      const { messageId: id, headers, replyTo } = properties;
+      messages.push({ id, type, headers, replyTo, properties, redelivered, json: JSON.parse(content) });
+      channel.ack(message);
+    });
   }
 
   /** Asking for the alarms waits until every connection has been told. */
@@ -126,7 +125,7 @@ export async function startRabbit(t, { tls } = {}) {
       for (const type of types) await channel.bindQueue(name, name, type);
       return { url: rabbit.url, exchange: name };
     },
-    /** A list that grows by `{ id, type, headers, replyTo, properties, json }` for each message of the queue. */
+    /** A list that grows by `{ id, type, headers, replyTo, properties, redelivered, json }` for each message of the queue. */
     async read(queue) {
       readers.push({ queue, messages: [] });
       const reader = readers.at(-1);
@@ -136,9 +135,11 @@ export async function startRabbit(t, { tls } = {}) {
     /** Puts JSON, or a Buffer as it is, on a queue. `key` is its correlation id. */
     async send(queue, body, key) {
       const content = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
-      channel.sendToQueue(queue, content, { persistent: true, correlationId: key });
-      await channel.waitForConfirms();
+      await promisify(channel.sendToQueue).call(channel, queue, content, { persistent: true, correlationId: key });
     },
+    sendAll: (queue, bodies) => Promise.all(bodies.map((body) => rabbit.send(queue, body))),
+    /** The messages that wait in a queue. */
+    count: async (queue) => (await channel.checkQueue(queue)).messageCount,
 
     async start() {
       child = spawn(server, [], { env, cwd: folder });
