@@ -91,6 +91,10 @@ function values(left) {
   };
 }
 
+// The built-in page's title is its heading and then the shop's name. It follows the heading, for a tab out of sight.
+const heading = () => document.querySelector('#room-heading > :not([hidden])')?.textContent ?? '';
+const shopName = document.title.slice(heading().length);
+
 function draw() {
   const left = Math.ceil((Date.parse(status.starts_at) - performance.now() - skew) / 1000);
   const texts = values(left);
@@ -104,8 +108,8 @@ function draw() {
   for (const element of document.querySelectorAll('[data-when]')) {
     element.toggleAttribute('hidden', !holds(element.dataset.when) || holds(element.dataset.unless) === true);
   }
-  const title = document.querySelector('[data-title] > :not([hidden])')?.textContent;
-  if (title && title !== document.title) document.title = title;
+  const title = heading() + shopName;
+  if (heading() && title !== document.title) document.title = title;
 }
 
 const formPage = () => (document.referrer.startsWith(`${location.origin}/`) ? document.referrer : '/');

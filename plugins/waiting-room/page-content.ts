@@ -63,7 +63,8 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
   const countdown = html`<strong class="figure" role="timer" data-room="countdown"></strong>`;
   const position = html`<strong class="figure" data-room="position"></strong>`;
   const period = { opens: value('opens'), closes: value('closes') };
-  const formNote = html`${page.text(COMMON_TEXTS.not_sent)} ${page.text(TEXTS['form.advice'])}`;
+  const formNote = html`${page.text(COMMON_TEXTS.not_sent)}
+    <span ${shown('joining not_started drawing waiting admitted')}>${page.text(TEXTS['form.advice'])}</span>`;
 
   const headings = [
     heading('joining', TEXTS['joining.title']),
@@ -93,7 +94,7 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
     paragraph('lane', page.text(TEXTS['waiting.lane'], { lane: value('lane') })),
   ];
   const news = [
-    html`<p class="spoken" ${shown('waiting')}>${page.text(TEXTS['waiting.position'], { position: value('spoken_position') })}</p>`,
+    html`<p class="spoken" ${shown('waiting')}>${page.text(TEXTS['waiting.spoken'], { position: value('spoken_position') })}</p>`,
     paragraph('not_started drawing', page.text(TEXTS['not_started.advice']), 'ballot'),
     paragraph('admitted', page.text(TEXTS['admitted.advice']), IN_BALLOT),
     paragraph('sold_out', page.text(TEXTS['sold_out.advice']), 'keeps_place'),
@@ -118,12 +119,12 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
   const ending = ENDINGS.find(([when]) => when === state)?.[1];
   return {
     title: page.text(ending ?? TEXTS[state === 'sold_out' ? 'sold_out.title' : 'joining.title']),
-    heading: html`<h1 aria-live="polite" data-title>${headings}</h1>`,
+    heading: html`<h1 aria-live="polite" id="room-heading">${headings}</h1>`,
     body: [
       figures,
       // A status is read out whole unless it says otherwise, and only what has changed should be.
       html`<div role="status" aria-atomic="false">${news}</div>`,
-      isForm && html`<p class="note">${state === 'joining' ? formNote : page.text(COMMON_TEXTS.not_sent)}</p>`,
+      isForm && html`<p class="note">${formNote}</p>`,
       !ending && html`<noscript>${withoutScripts(page, { path, ballot, state, isForm })}</noscript>`,
       paragraph('no_cookies', html`<button class="button" data-continue>${page.text(COMMON_TEXTS.try_again)}</button>`),
       ballot &&

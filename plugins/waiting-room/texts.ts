@@ -73,6 +73,15 @@ export const TEXTS = defineTexts('room', {
     ja: 'あなたの順番 {position}',
     pt: 'Seu lugar {position}',
   },
+  'waiting.spoken': {
+    en: 'You are number {position} in line.',
+    zh: '您排在第 {position} 位。',
+    es: 'Eres el número {position} de la cola.',
+    de: 'Sie sind Nummer {position} in der Warteschlange.',
+    fr: 'Vous êtes numéro {position} dans la file.',
+    ja: 'あなたは {position} 番目です。',
+    pt: 'Você é o número {position} da fila.',
+  },
   'waiting.lane': {
     en: 'Your lane: {lane}',
     zh: '您的通道：{lane}',

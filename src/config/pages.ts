@@ -67,7 +67,7 @@ export function readPages(section: Section, folder: string, known: readonly Page
   const { logo } = options;
   return {
     name: options.name,
-    logo: logo === undefined || isUrl(logo) ? logo : readLogo(resolve(folder, logo), section.at('logo')),
+    logo: logo === undefined || /^https?:\/\//i.test(logo) ? logo : readLogo(resolve(folder, logo), section.at('logo')),
     colour: options.colour ?? DEFAULT_COLOUR,
     shop: options.shop,
     language: options.language ?? options.languages?.[0] ?? 'en',
@@ -84,7 +84,7 @@ function readLogo(file: string, section: Section): LogoFile | undefined {
     if (statSync(file).size > MAX_LOGO_BYTES) throw new Error('it is larger than 256KB');
     return { type, bytes: readFileSync(file) };
   } catch (error) {
-    section.reject(`expected a URL, or an image file such as logo.svg (${(error as Error).message})`);
+    section.reject(`expected an http or https URL, or an image file such as logo.svg (${(error as Error).message})`);
     return undefined;
   }
 }

@@ -84,14 +84,20 @@ t.test("a merchant's texts replace the built-in ones, inline or from files, and 
     'de.yaml': '\uFEFFrefusal:\r\n  blocked:\r\n    title: Nein\r\n',
     'pt.json': '{\n\t"refusal.blocked.advice": "Fale conosco"\n}',
   };
-  const pages = { name: 'Tom & Co', shop: 'https://shop.example/?a="', logo: '/logo.png', language: 'de', texts };
+  const pages = {
+    name: 'Tom & Co',
+    shop: 'https://shop.example/?a="',
+    logo: 'https://cdn.example/logo.png',
+    language: 'de',
+    texts,
+  };
   const gateway = await startGateway(t, configWith(t, pages, files));
   const inLanguage = (language) => gateway.send('/', { headers: asBrowser(language) });
 
   const english = await inLanguage('en');
   t.equal(headingOf(english), '&#60;b&#62;No&#60;/b&#62; &#38; &#34;no&#34;');
   t.match(english.text, 'Quote blocked');
-  t.match(english.text, '<img src="/logo.png" alt="Tom &#38; Co">');
+  t.match(english.text, '<img src="https://cdn.example/logo.png" alt="Tom &#38; Co">');
   t.match(english.text, '<a href="https://shop.example/?a=&#34;">Back to the shop</a>');
   t.equal(headingOf(await inLanguage('ko')), 'Nein', 'the default language');
   t.match(
@@ -130,7 +136,7 @@ t.test('a mistake under `pages` is named, with its line', async (t) => {
     [{ colour: null }, /pages.colour: expected a colour in quotes/],
     [{ colour: 'reddish' }, /pages.colour: expected a colour/],
     [{ shop: 'javascript:alert(1)' }, /pages.shop: expected a path/],
-    [{ logo: 'absent.png' }, /pages.logo: expected a URL, or an image file.*ENOENT/],
+    [{ logo: 'absent.png' }, /pages.logo: expected an http or https URL, or an image file.*ENOENT/],
     [{ logo: 'de.yaml' }, /does not end like that of an image/],
     [{ time_zone: 'Berlin' }, /expected a time zone/],
     [{ language: 'it' }, /pages.language: expected one of en, zh, .* or a language that has "texts"/],

@@ -76,6 +76,8 @@ export function refusalPage(
   const wait = Math.ceil(retryAfter ?? 0);
   const opens = opensAt !== undefined && wait > 0;
   const isAuto = retry === 'auto' && !isForm && (opens || wait <= MAX_AUTO_RETRY_SECONDS);
+  // The usual advice is to try again, which the note on such a form warns against.
+  const isInDoubt = isForm && form === 'maybe_sent' && !own.advice;
   const action = isForm ? backToForm(page) : retry !== 'none' && tryAgain(page, isAuto);
   return {
     title: title ? page.text(title) : REASONS[reason][1],
@@ -84,7 +86,7 @@ export function refusalPage(
       ${detail && !own.title && !own.advice && html`<p lang="en">${detail}</p>`}
       ${opens && opening(page, opensAt, wait)}
       ${isForm && form && html`<p class="note">${page.text(COMMON_TEXTS[form])}</p>`}
-      ${advice && html`<p>${page.text(advice)}</p>`}
+      ${advice && !isInDoubt && html`<p>${page.text(advice)}</p>`}
       ${!opens && wait >= 10 && html`<p>${page.text(COMMON_TEXTS.wait, { duration: page.duration(wait) })}</p>`}
       ${action}
       <p class="small">${page.text(COMMON_TEXTS.reason, { reason })}</p></div>`,
