@@ -37,6 +37,7 @@ export class Tables {
   #entries = new Map();
   #opened = new Set();
   #indexMarks = new Map();
+  #cursors = new Map();
 
   sale(name) {
     return this.sales.get(name) ?? newSale(name);
@@ -46,6 +47,12 @@ export class Tables {
     sales: {
       readRows: (names = [...this.sales.keys()].sort()) => names.map((name) => this.sale(name).row),
       hasChanges: (name, marks) => marks.map(({ seq, nonce }) => this.sale(name).changes.get(seq)?.nonce === nonce),
+      readChanges: (name, { after, before, limit }) =>
+        [...this.sale(name).changes.values()]
+          .filter(({ seq, type }) => seq > after && seq < before && type !== 'imported')
+          .sort((a, b) => a.seq - b.seq)
+          .slice(0, limit),
+      readCursor: (name, sink) => this.#cursors.get(`${name} ${sink}`) ?? 0,
       readContents: (name) => {
         const { claims, requests, news, adjustments } = this.sale(name);
         return {
@@ -86,6 +93,11 @@ export class Tables {
   };
 
   writes = {
+    sales: {
+      saveCursors: (cursors) => {
+        for (const { sale, sink, seq } of cursors) this.#cursors.set(`${sale} ${sink}`, seq);
+      },
+    },
     pending: {
       write: ({ owner, add, adopt, remove }) => {
         this.#owners.set(owner.id, owner);

@@ -21,7 +21,6 @@ const RESTART_ONLY = {
   recovery: 'recovery',
   state_dir: 'stateDir',
   secret: 'secret',
-  events: 'events',
 } as const satisfies Record<string, keyof Config>;
 
 const plain = (value: unknown) => JSON.parse(JSON.stringify(value ?? null));

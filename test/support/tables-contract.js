@@ -81,6 +81,29 @@ export function testSaleTables(t, open) {
     t.strictSame(await tables.hasChanges('a', []), []);
   });
 
+  test('changes come back whole and in order, without the mark of an import', async (t, { tables, save }) => {
+    const changes = [
+      changeOf(1, { type: 'imported', stock: 5 }),
+      changeOf(2, { at: NOW + 1, claim: claimOf('a', 1, { sku: 'a\0b', refunds: { k: 1 } }) }),
+      changeOf(9, { type: 'recovered', generation: NOW, stock: 0, automatic: true }),
+      changeOf(10, { type: 'ballot.won', stock: 5, key: "k'", data: '{"place":1}' }),
+      changeOf(11, { type: 'paused', stock: 5 }),
+    ];
+    await save('a', { changes: changes.toReversed() });
+    await save('b', { changes: [changeOf(3)] });
+    t.strictSame(await tables.readChanges('a', { after: 0, before: 12, limit: 10 }), changes.slice(1));
+    t.strictSame(await tables.readChanges('a', { after: 2, before: 11, limit: 10 }), changes.slice(2, 4));
+    t.strictSame(await tables.readChanges('a', { after: 0, before: 12, limit: 1 }), [changes[1]]);
+  });
+
+  test('a cursor replaces the one of its sale and sink', async (t, { tables }) => {
+    const cursor = (sale, sink, seq) => ({ sale, sink, seq });
+    await tables.saveCursors([cursor('b', 'amqp', 1), cursor('a', 'kafka', 2), cursor('a', 'amqp', 3)]);
+    await tables.saveCursors([cursor('a', 'amqp', 2 ** 40)]);
+    const read = [tables.readCursor('a', 'amqp'), tables.readCursor('a', 'kafka'), tables.readCursor('A', 'amqp')];
+    t.strictSame(await Promise.all(read), [2 ** 40, 2, 0]);
+  });
+
   test('a second change with one seq is refused, with all of its write', async (t, { tables, save, contents }) => {
     await save('a', { changes: [changeOf(1)] });
     await t.rejects(save('a', { changes: [changeOf(2), changeOf(1, { nonce: '9' })], claims: [claimOf('a', 1)] }));

@@ -43,6 +43,12 @@ export const needsEntry = (name: string): OperatorError =>
 
 export const isArchived = (name: string): OperatorError => new OperatorError(`${name} has been archived`);
 
+function eventsUnread(name: string, { sent = {}, seq }: SaleStatus): OperatorError {
+  const sinks = Object.keys(sent).filter((sink) => (sent[sink] as number) < seq);
+  const which = sinks.length > 0 ? ` (${sinks.sort().join(', ')})` : '';
+  return new OperatorError(`a reader${which} has yet to get some of ${name}'s events; wait, or add --force`);
+}
+
 const isFrozen = (name: string) => new OperatorError(`${name} is frozen; run: sluice sale recover ${name}`);
 
 const isNotOpen = (name: string) =>
@@ -130,8 +136,7 @@ export class SaleContext {
     if (code === 'ok') return status;
     if (code === 'no_sale') throw this.sales.terms(name) ? isNotOpen(name) : this.#noSuchSale(name);
     if (code === 'sale_frozen') throw isFrozen(name);
-    if (code === 'events_unread')
-      throw new OperatorError(`a reader has yet to get some of ${name}'s events; wait, or add --force`);
+    if (code === 'events_unread') throw eventsUnread(name, status);
     if (code === 'claims_open') throw claimsOpen(name, status);
     throw code === 'ended' ? isArchived(name) : new OperatorError(`${name}: ${code}`);
   }

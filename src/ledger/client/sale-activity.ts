@@ -1,11 +1,9 @@
 import { existsSync } from 'node:fs';
 import pLimit from 'p-limit';
-import type { WebhookConfig } from '../../config/config.js';
 import { Coalescer } from '../../lib/coalescer.js';
 import { within } from '../../lib/deadline.js';
 import type { CatalogueEntry } from '../catalogue/entry.js';
 import { restockingStep, wasFiledLate } from '../catalogue/opening.js';
-import { Webhook } from '../events/webhook.js';
 import { compareMarks, type SaleRecord, type SaleStatus } from '../model/records.js';
 import { CALL_TIMEOUT_MS, POLL_INTERVAL_MS } from '../model/timing.js';
 import { journalFolder, journalledSales } from '../record/state-dir.js';
@@ -28,8 +26,6 @@ const PEEKS_PER_TICK = 3;
 const PEEK_BATCH_SIZE = 500;
 const MAX_VISITS_AT_ONCE = 8;
 const MAX_IDLE_SHOWN = 200;
-/** How often an idle sale is visited for events that some reader has not had. */
-const UNREAD_VISIT_MS = 60_000;
 
 export interface SalesByName {
   view(name: string): SaleView | undefined;
@@ -42,15 +38,12 @@ export interface SalesByName {
  */
 export class SaleActivity {
   readonly active = new Set<SaleSync>();
+  /** The sales that have a ledger, or that a gateway without the catalogue may give one. */
+  readonly watched = new Set<SaleView>();
   readonly #context: SyncContext;
   readonly #sales: SalesByName;
-  /** Set on only one worker of each gateway. */
-  readonly #webhookConfig: WebhookConfig | undefined;
-  readonly #webhooks = new Map<SaleSync, Webhook>();
   readonly #stopping = new Set<Promise<unknown>>();
-  /** The sales that have a ledger, or that a gateway without the catalogue may give one. */
-  readonly #watched = new Set<SaleView>();
-  #turn = this.#watched.values();
+  #turn = this.watched.values();
   /** The sales that are not removed, and those of them that have yet to start. */
   readonly #onSale = new Set<SaleView>();
   readonly #upcoming = new Set<SaleView>();
@@ -62,15 +55,14 @@ export class SaleActivity {
   readonly #visits = pLimit(MAX_VISITS_AT_ONCE);
   /** After a loss, thousands of visits may be waiting. A recovery that asks for the journal must not wait behind them. */
   readonly #inquiryVisits = pLimit(MAX_VISITS_AT_ONCE);
-  readonly #lastVisits = new WeakMap<SaleView, { at: number; seq: number | undefined }>();
+  readonly #visited = new WeakSet<SaleView>();
   #named: ReadonlySet<string> = new Set();
   #store: Store | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(context: SyncContext, sales: SalesByName, webhook: WebhookConfig | undefined) {
+  constructor(context: SyncContext, sales: SalesByName) {
     this.#context = context;
     this.#sales = sales;
-    this.#webhookConfig = webhook;
   }
 
   /** While the store tells of changes by itself, a poll only makes up for a message that was lost. */
@@ -81,7 +73,7 @@ export class SaleActivity {
 
   /** The idle sales that an operator must see all the same: those that are frozen, and then those with doubts. */
   needingAttention(): SaleView[] {
-    const idle = [...this.#watched].filter(
+    const idle = [...this.watched].filter(
       ({ answers, status }) => answers === undefined && (status?.frozen || status?.in_doubt),
     );
     const rank = ({ status }: SaleView) => (status?.frozen ? 0 : 1);
@@ -126,13 +118,16 @@ export class SaleActivity {
     this.active.add(sync);
     this.#unchecked.delete(sync.view);
     this.#watch(sync.view);
-    const config = this.#timer && this.#webhookConfig;
-    if (config) this.#webhooks.set(sync, new Webhook(sync.view.config.name, sync, config, this.#context));
+  }
+
+  /** Polls the sale once, if it is idle. */
+  visit(view: SaleView): void {
+    if (view.answers === undefined) this.#visit(view);
   }
 
   /** The store may have lost data, which only a sale's own poll can tell. */
   checkAll(): void {
-    for (const view of this.#watched) {
+    for (const view of this.watched) {
       if (view.status?.seq) this.#visit(view);
       else this.#peekSoon(view);
     }
@@ -141,7 +136,7 @@ export class SaleActivity {
   async close(): Promise<void> {
     clearInterval(this.#timer);
     this.#timer = undefined;
-    await Promise.all([...[...this.#webhooks.values()].map((webhook) => webhook.stop()), ...this.#stopping]);
+    await Promise.all(this.#stopping);
   }
 
   #staysActive(view: SaleView): boolean {
@@ -154,8 +149,8 @@ export class SaleActivity {
   }
 
   #watch(view: SaleView): void {
-    if (this.#watched.has(view) || !this.#store) return;
-    this.#watched.add(view);
+    if (this.watched.has(view) || !this.#store) return;
+    this.watched.add(view);
     this.#store.watch(view.config.name, (status) => this.#onPublished(view, status));
     this.#peekSoon(view);
   }
@@ -198,7 +193,7 @@ export class SaleActivity {
     const before: Pick<SaleRecord, 'stock' | 'paused' | 'archived'> = known?.seq ? known : view.config;
     const isDecision = record.stock !== before.stock || record.paused !== before.paused;
     if (!known?.seq) return isDecision && record.held + record.in_doubt + record.sold === 0 && !record.archived;
-    if (isDecision || record.archived !== before.archived || this.#lastVisits.has(view)) return true;
+    if (isDecision || record.archived !== before.archived || this.#visited.has(view)) return true;
     // Another worker has taken part, and a gateway that joins waits until this one has the new roster.
     return existsSync(journalFolder(this.#context.stateDir, view.config.name));
   }
@@ -214,10 +209,7 @@ export class SaleActivity {
     if (status.queued > 0 || this.#isRestockDue(view)) return true;
     if (!this.#context.lead) return false;
     if (this.#store?.database && (status.journal_joined ?? 0) > (status.recorded ?? 0)) return true;
-    if (status.held > 0 && (status.next_due ?? 0) <= view.now() + TICK_MS) return true;
-    if (!this.#webhookConfig || (status.read_to ?? 0) >= status.seq) return false;
-    const last = this.#lastVisits.get(view);
-    return last?.seq !== status.seq || performance.now() - last.at > UNREAD_VISIT_MS;
+    return status.held > 0 && (status.next_due ?? 0) <= view.now() + TICK_MS;
   }
 
   #visit(view: SaleView | undefined): void {
@@ -273,10 +265,10 @@ export class SaleActivity {
         if (this.active.size + this.#toVisit.size < AHEAD.sales) this.#visit(view);
       }
     }
-    for (const view of this.#watched) if (view.status?.held) this.#review(view);
-    for (let count = 0; count < Math.min(PEEKS_PER_TICK, this.#watched.size); count++) {
+    for (const view of this.watched) if (view.status?.held) this.#review(view);
+    for (let count = 0; count < Math.min(PEEKS_PER_TICK, this.watched.size); count++) {
       const next = this.#turn.next();
-      if (next.done) this.#turn = this.#watched.values();
+      if (next.done) this.#turn = this.watched.values();
       else if (next.value.status?.archived !== 'purged') this.#toPeek.add(next.value);
     }
     if (this.#toPeek.size > 0) void this.#peeks.join();
@@ -290,10 +282,9 @@ export class SaleActivity {
   #restIfIdle(sync: SaleSync): void {
     const { view } = sync;
     const { status } = view;
-    const webhook = this.#webhooks.get(sync);
     if (!this.#timer || !this.active.has(sync) || this.#staysActive(view) || this.#isAboutToStart(view)) return;
-    if (sync.isBusy || performance.now() - sync.usedAt < IDLE_AFTER_MS || webhook?.isIdle === false) return;
-    this.#lastVisits.set(view, { at: performance.now(), seq: status?.seq });
+    if (sync.isBusy || performance.now() - sync.usedAt < IDLE_AFTER_MS) return;
+    this.#visited.add(view);
     const isRecovering = status?.inquiry !== undefined && !status.blocked;
     if (view.reachable && (isRecovering || this.#hasWork(view))) return;
 
@@ -302,9 +293,8 @@ export class SaleActivity {
       this.#toPeek.add(view);
     }
     this.active.delete(sync);
-    this.#webhooks.delete(sync);
     const { name } = view.config;
-    const stopping = Promise.all([webhook?.stop(), this.#store?.rest(name)])
+    const stopping = Promise.resolve(this.#store?.rest(name))
       .catch((err: unknown) => this.#context.log.error({ sale: name, err }, "cannot close a sale's journal"))
       .finally(() => this.#stopping.delete(stopping));
     this.#stopping.add(stopping);

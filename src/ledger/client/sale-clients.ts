@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { threadId } from 'node:worker_threads';
-import type { Config, SaleConfig } from '../../config/config.js';
+import type { Config, EventsConfig, SaleConfig } from '../../config/config.js';
 import type { CampaignConfig } from '../../config/sales.js';
 import { within } from '../../lib/deadline.js';
 import { MetricRegistry, type Sample } from '../../telemetry/metric-registry.js';
 import { CatalogueSync } from '../catalogue/catalogue-sync.js';
 import { configOf } from '../catalogue/entry.js';
 import { adoptStoredSales } from '../catalogue/stored-sales.js';
+import { EventSinks } from '../events/event-sinks.js';
 import { Lookup } from '../lookup/lookup.js';
 import { uniqueId } from '../model/ids.js';
 import { DATABASE_NODE_PREFIX } from '../model/records.js';
@@ -25,7 +26,7 @@ import { type LedgerContext, SETTLEMENTS_PENDING, type SyncContext } from './sal
 import { SaleView } from './sale-view.js';
 import { takerFor } from './taker.js';
 
-type StoreConfig = Pick<Config, 'redis' | 'listen' | 'events' | 'recovery'>;
+type StoreConfig = Pick<Config, 'redis' | 'listen' | 'events' | 'recovery' | 'folder'>;
 
 /** One worker's store, its catalogue, and its view and client of each sale. They outlive a reload. */
 export class SaleClients {
@@ -48,6 +49,9 @@ export class SaleClients {
   /** The series of the index. */
   readonly #metrics = new MetricRegistry();
   readonly #recovery = new RecoveryTasks();
+  /** Only the lead worker delivers events. */
+  readonly #sinks: EventSinks | undefined;
+  #events: EventsConfig;
   #store: Store | undefined;
   #state: 'new' | 'prepared' | 'active' | 'closed' = 'new';
 
@@ -75,7 +79,13 @@ export class SaleClients {
       pollInterval: () => this.activity.pollInterval,
       onWake: (sync) => this.activity.onWake(sync),
     };
-    this.activity = new SaleActivity(this.#context, sales, context.lead ? config.events.webhook : undefined);
+    this.activity = new SaleActivity(this.#context, sales);
+    const { clock, log, lead } = context;
+    const metricsOf = (sale: string) => this.clientOf(this.#views.get(sale) as SaleView).sync.metrics;
+    this.#sinks = lead
+      ? new EventSinks({ clock, log, folder: config.folder, sales: this.activity, metricsOf })
+      : undefined;
+    this.#events = config.events;
     this.finder = new SaleFinder(catalogue, this.activity, sales);
     this.refunds = new PartialRefunds(this.#context, this.finder);
     this.callbacks = new Callbacks(this.#context, this.finder, this.refunds);
@@ -116,7 +126,7 @@ export class SaleClients {
   samples(): Sample[] {
     const inFile = [...this.catalogue.file.sales.keys()].flatMap((name) => this.#clients.get(name)?.sync ?? []);
     const ofSales = [...new Set([...inFile, ...this.activity.active])].flatMap(({ metrics }) => metrics.samples());
-    ofSales.push(...this.#recovery.samples(), ...(this.#store?.samples?.() ?? []));
+    ofSales.push(...this.#recovery.samples(), ...(this.#store?.samples?.() ?? []), ...(this.#sinks?.samples() ?? []));
     return this.finder.lookup?.usesIndex ? [...ofSales, ...this.#metrics.samples()] : ofSales;
   }
 
@@ -152,6 +162,7 @@ export class SaleClients {
     const isFirst = this.#state === 'prepared';
     this.#state = 'active';
     this.activity.start(store, named);
+    if (isFirst) this.useEvents(this.#events);
     const running = this.catalogue.file.sales;
     if (!isFirst && sales.length === running.size && sales.every((sale) => running.get(sale.name) === sale)) return;
     const sending = this.catalogue.setFile(sales);
@@ -169,6 +180,14 @@ export class SaleClients {
     if (isFirst) await this.callbacks.doubtInterrupted();
   }
 
+  /** Makes these the sinks of events, now or once a config needs the ledger. */
+  useEvents(config: EventsConfig): void {
+    this.#events = config;
+    if (!this.#store || this.#state !== 'active') return;
+    this.#store.useEvents?.(config);
+    this.#sinks?.use(config, this.#store);
+  }
+
   /** `isLast` resolves to true if the gateway stops cleanly, once its other workers have. It then leaves its sales. */
   async close(isLast?: Promise<boolean>): Promise<void> {
     await this.#recovery.close();
@@ -177,6 +196,7 @@ export class SaleClients {
       this.callbacks.close(),
       pending.stopTakingOver(),
       this.activity.close(),
+      this.#sinks?.close(),
       this.finder.lookup?.sync.close(),
       this.refunds.close(),
     ]);

@@ -2,6 +2,7 @@ import { randomInt, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { SaleConfig } from '../../config/config.js';
 import { unitsIn } from '../model/audit.js';
+import { markOfEvent } from '../model/events.js';
 import {
   type Claim,
   compareMarks,
@@ -15,7 +16,7 @@ import { SaleRewrite } from '../record/database/rewrite.js';
 import type { Database, SaleContents, SaleRow } from '../record/database/tables.js';
 import { lastMarks } from '../record/journal.js';
 import { readPending } from '../record/pending.js';
-import { markOfEvent, withJournals } from '../stores/redis/changes.js';
+import { withJournals } from '../stores/redis/changes.js';
 import { readNewsAndAdjustments, readQueue, readSnapshot } from '../stores/redis/reading.js';
 import type { Scripts } from '../stores/redis/scripts.js';
 import { Evidence } from './evidence.js';
@@ -142,7 +143,8 @@ export class DatabaseRecovery implements SaleRecovery {
 
     // The database comes first. If this dies afterwards, the next recovery needs nothing that Redis had.
     await this.#rewrite.write(lackedBy(stored, claims, evidence));
-    await this.#rewrite.finish({ name: this.#sale, head, terms, units, gateways }, 'recovered', status.now);
+    const row = { name: this.#sale, head, terms, units, gateways };
+    await this.#rewrite.finish(row, 'recovered', status.now, status.lease?.automatic);
 
     if (!mergesRedis) await this.#dropUnrecordedEvents(status);
     const rebuild = new SaleRebuild(scripts, this.#sale, inquiry);

@@ -58,6 +58,6 @@ export async function openOperatorStore(address: StoreAddress, log: Log): Promis
   if (!redis) return (await import('./embedded/open.js')).openEmbedded(stateDir, Date, log, events);
   const { RedisStore } = await import('./redis/store.js');
   const database = address.database && (await (await loadSql()).openDatabaseOnDemand(address.database));
-  const store = new RedisStore({ config: redis, database, stateDir, log });
+  const store = new RedisStore({ config: redis, database, stateDir, log, events });
   return started(store, () => store.start());
 }

@@ -1,9 +1,10 @@
+import type { EventsConfig } from '../../config/config.js';
 import type { Sample } from '../../telemetry/metric-registry.js';
 import type { CatalogueLog } from '../catalogue/log.js';
 import type { SaleIndex } from '../lookup/sale-index.js';
 import type { Audit } from '../model/audit.js';
 import type { Command, CommandResult } from '../model/commands.js';
-import type { FeedQuery, SaleEvent } from '../model/events.js';
+import type { FeedBatch, FeedQuery } from '../model/events.js';
 import type { Claim, ClaimPage, PageQuery, SaleRecord, SaleStatus, Snapshot } from '../model/records.js';
 import type { Database } from '../record/database/tables.js';
 
@@ -26,8 +27,10 @@ export interface Store {
   audit(sale: string): Promise<Audit>;
   /** Every claim once, oldest first, in batches. */
   scan(sale: string): AsyncIterable<Claim[]>;
-  /** The webhook's next event, unless there is none or another gateway delivers them. */
-  feed(sale: string, query: FeedQuery): Promise<SaleEvent | undefined>;
+  /** Moves a sink's cursor, takes or gives up its lease, and reads the events that it is to get next. */
+  feed(sale: string, query: FeedQuery): Promise<FeedBatch>;
+  /** After a reload: which sinks there are, and how many events are kept for them. */
+  useEvents?(config: EventsConfig): void;
   /** Tells of changes made elsewhere, or with `undefined`, that some may have been missed. Best effort. */
   watch(sale: string, listener: (status: SaleStatus | undefined) => void): void;
   /** The series of the database. */

@@ -52,6 +52,17 @@ async function setUp(t, stock) {
 const confirm = (buyer) => ({ op: 'settle', id: `${SALE}.${buyer}`, how: 'confirm', per_user: 1 });
 const asGateway = { gateway: { name: 'database', address: '' } };
 
+/** Reads and confirms all that the store has for a sink. */
+async function typesSent(store) {
+  const sent = [];
+  for (;;) {
+    const query = { sink: 'webhook', holder: 'a', lease: 60_000, count: 100, done: sent.at(-1)?.id };
+    const { events } = await store.feed(SALE, query);
+    if (events.length === 0) return sent.map(({ type }) => type);
+    sent.push(...events);
+  }
+}
+
 t.test('a recovery does not reopen a sale whose failover has lost one of its batches', async (t) => {
   const { store, snapshot, claim, recover } = await setUp(t, 450);
   await Promise.all(Array.from({ length: 450 }, (_, at) => claim(`buyer${at}`)));
@@ -77,10 +88,15 @@ t.test('the events of a stale Redis do not reach the webhook after the recovery'
   await rollBack();
   t.match((await store.scripts.run(SALE, { op: 'status', now: clock.now() + HOLD })).status, { held: 0, sold: 0 });
   t.match(await recover(), { sold: 1 });
-  const types = [];
-  const next = (done) => store.feed(SALE, { holder: 'a', lease: 60_000, done });
-  for (let event = await next(); event; event = await next(event.id)) types.push(event.type);
-  t.same(types, ['opened', 'begun', 'claimed', 'recovered']);
+  t.same(await typesSent(store), ['opened', 'begun', 'claimed', 'sold', 'recovered']);
+});
+
+t.test('an event reaches no sink before the database has it', async (t) => {
+  const { store, apply } = await setUp(t, 1);
+  await store.scripts.run(SALE, { op: 'pause', paused: true });
+  t.same(await typesSent(store), ['opened']);
+  await apply({ op: 'pause', paused: false });
+  t.same(await typesSent(store), ['paused', 'resumed']);
 });
 
 t.test('a stale Redis is not believed that a claim is gone', async (t) => {

@@ -39,10 +39,10 @@ export class SaleRewrite {
   }
 
   /** From now on the sale takes the events that follow the row's head, which is stored as a change of this type. */
-  finish(row: SaleRow, type: string, at: number): Promise<void> {
+  finish(row: SaleRow, type: string, at: number, automatic?: true): Promise<void> {
     return this.#save({
       row: { ...row, recovery: undefined },
-      changes: [{ ...row.head, type, at, stock: row.terms.stock }],
+      changes: [{ ...row.head, type, at, stock: row.terms.stock, automatic }],
     });
   }
 

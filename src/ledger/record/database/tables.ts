@@ -30,6 +30,20 @@ export const blankRow = (name: string): SaleRow => ({
 /** One event of a sale. No two of a sale have the same `seq`. */
 export interface Change extends EventMark, Omit<SaleEvent, 'id'> {}
 
+/** The changes whose `seq` lies between these two, up to `limit` of them. */
+export interface ChangeRange {
+  after: number;
+  before: number;
+  limit: number;
+}
+
+/** The last of a sale's events that a sink is known to have confirmed. */
+export interface SinkCursor {
+  sale: string;
+  sink: string;
+  seq: number;
+}
+
 export interface SaleWrite {
   row?: SaleRow;
   changes?: readonly Change[];
@@ -64,6 +78,12 @@ export interface SaleTables {
   readRows(names?: readonly string[]): Promise<SaleRow[]>;
   /** For each mark, whether the sale has a change with its `seq` and `nonce`. */
   hasChanges(sale: string, marks: readonly EventMark[]): Promise<boolean[]>;
+  /** In order. The change that marks an import is no event, and is left out. */
+  readChanges(sale: string, range: ChangeRange): Promise<Change[]>;
+  /** 0 if there is none. */
+  readCursor(sale: string, sink: string): Promise<number>;
+  /** Each replaces that of its sale and sink, and no pair comes twice. */
+  saveCursors(cursors: readonly SinkCursor[]): Promise<void>;
   /** It reads in pages, so the caller must see to it that the sale does not change meanwhile. */
   readContents(sale: string): Promise<SaleContents>;
   /** The units that a buyer has held, queued, in doubt or sold, by sale. Archived sales are left out. */

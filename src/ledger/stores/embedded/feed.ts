@@ -1,85 +1,125 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Coalescer } from '../../../lib/coalescer.js';
-import type { SaleEvent } from '../../model/events.js';
+import { LRUCache } from 'lru-cache';
+import type { EventsConfig } from '../../../config/config.js';
+import { sinksIn } from '../../../config/events.js';
+import { type FeedQuery, type SaleEvent, seqOf } from '../../model/events.js';
 import type { SaleRecord } from '../../model/records.js';
 import { journalFiles, readEntries } from '../../record/journal.js';
 
-/** A webhook that is further behind gets its events from the journal. */
-const MAX_EVENTS_IN_MEMORY = 10_000;
+/** Of all sales together. A sink that is further behind gets its events from the journal. */
+const MAX_EVENTS_IN_MEMORY = 20_000;
+/** A sink that has moved this far since it last read the journal looks for its place afresh. */
+const MAX_EVENTS_SKIPPED = 10_000;
 
-const seqOf = (id: string) => Number.parseInt(id, 10);
+/** What the feeds of all sales share. */
+export class FeedContext {
+  sinks: readonly string[] = [];
+  maxUnread = Infinity;
+  /** The latest events, by sale and seq. */
+  recent: LRUCache<string, SaleEvent> | undefined;
 
-/** One sale's events that the webhook has yet to get. Its position is stored beside the journal. */
+  use(config: EventsConfig | undefined): void {
+    this.sinks = sinksIn(config);
+    this.maxUnread = config?.max ?? Infinity;
+    this.recent = this.sinks.length > 0 ? (this.recent ?? new LRUCache({ max: MAX_EVENTS_IN_MEMORY })) : undefined;
+  }
+}
+
+interface JournalCursor {
+  seq: number;
+  /** Where the journal had the event after `seq`, when it was last read. */
+  place?: { seq: number; file: string; offset: number };
+}
+
+/** One sale's events that the sinks have yet to get. Each sink's cursor is a file beside the journal. */
 export class Feed {
+  /** As `SaleRecord.sent`. It is kept apart from the record, so that no checkpoint has it. */
+  sent: SaleRecord['sent'];
+  readonly #sale: string;
   readonly #folder: string;
-  readonly #file: string;
-  readonly #maxUnread: number;
-  readonly #events = new Map<number, SaleEvent>();
-  #readTo: number;
-  /** Where the last reading of the journal stopped. It lies before every event that is not in memory. */
-  #resumeAt: { file: string; offset: number } | undefined;
-  readonly #journalReads = new Coalescer(() => this.#readJournal());
+  readonly #context: FeedContext;
+  readonly #cursors = new Map<string, JournalCursor>();
 
-  constructor(journalFolder: string, maxUnread: number) {
+  constructor(sale: string, journalFolder: string, context: FeedContext) {
+    this.#sale = sale;
     this.#folder = journalFolder;
-    this.#file = join(journalFolder, 'webhook.seq');
-    this.#maxUnread = maxUnread;
-    // Losing this figure only sends events again.
-    this.#readTo = (existsSync(this.#file) && seqOf(readFileSync(this.#file, 'utf8'))) || 0;
+    this.#context = context;
   }
 
-  /** Takes a step's events, and brings the sale's `read_to` and `events_dropped` up to date. */
-  add(events: readonly SaleEvent[], sale: SaleRecord): void {
+  add(events: readonly SaleEvent[]): void {
+    const { recent } = this.#context;
+    if (recent) for (const event of events) recent.set(`${this.#sale} ${seqOf(event.id)}`, event);
+  }
+
+  /** Brings `sent`, and the sale's `read_to` and `events_dropped`, up to date. */
+  review(sale: SaleRecord): void {
+    const { sinks, maxUnread } = this.#context;
+    if (sinks.length === 0) {
+      if (this.sent) this.sent = sale.read_to = undefined;
+      return;
+    }
     // An archived sale's earlier events are gone.
-    if (sale.archived === 'purged') this.#skipTo(sale.seq - 1);
-    const excess = sale.seq - this.#readTo - this.#maxUnread;
-    if (excess > 0) {
-      sale.events_dropped = (sale.events_dropped ?? 0) + excess;
-      this.#skipTo(this.#readTo + excess);
+    const isPurged = sale.archived === 'purged';
+    const dropsTo = sale.seq - (isPurged ? 1 : maxUnread);
+    const slowest = Math.min(...sinks.map((sink) => this.#cursorOf(sink).seq));
+    if (dropsTo > slowest && !isPurged) sale.events_dropped = (sale.events_dropped ?? 0) + dropsTo - slowest;
+    sale.read_to = Math.max(slowest, dropsTo);
+    this.sent = {};
+    for (const sink of sinks) {
+      const cursor = this.#cursorOf(sink);
+      this.sent[sink] = cursor.seq = Math.max(cursor.seq, dropsTo);
     }
-    for (const event of events) this.#keep(event);
-    sale.read_to = this.#readTo;
   }
 
-  async next(done: string | undefined, sale: SaleRecord): Promise<SaleEvent | undefined> {
-    if (done !== undefined && this.#events.has(seqOf(done))) {
-      this.#skipTo(seqOf(done));
-      writeFileSync(this.#file, `${this.#readTo}\n`);
+  /** Acknowledges `done`, and returns the events that follow, up to the sale's `last`. */
+  async next({ sink, done, count }: FeedQuery, last: number): Promise<SaleEvent[]> {
+    const cursor = this.#cursorOf(sink);
+    if (done !== undefined && seqOf(done) > cursor.seq) {
+      writeFileSync(this.#fileOf(sink), `${seqOf(done)}\n`);
+      cursor.seq = seqOf(done);
     }
-    if (this.#readTo >= sale.seq) this.#resumeAt = undefined;
-    else if (!this.#events.has(this.#readTo + 1)) await this.#journalReads.join();
-    sale.read_to = this.#readTo;
-    return this.#events.get(this.#readTo + 1);
+    const events: SaleEvent[] = [];
+    while (events.length < count) {
+      const event = this.#context.recent?.peek(`${this.#sale} ${cursor.seq + events.length + 1}`);
+      if (!event) break;
+      events.push(event);
+    }
+    return events.length > 0 || cursor.seq >= last ? events : this.#readJournal(cursor, count);
   }
 
-  #keep(event: SaleEvent): void {
-    const ahead = seqOf(event.id) - this.#readTo;
-    if (ahead > 0 && ahead <= MAX_EVENTS_IN_MEMORY) this.#events.set(seqOf(event.id), event);
+  #fileOf(sink: string): string {
+    return join(this.#folder, `${sink}.seq`);
   }
 
-  #skipTo(seq: number): void {
-    while (this.#readTo < seq) this.#events.delete(++this.#readTo);
+  #cursorOf(sink: string): JournalCursor {
+    let cursor = this.#cursors.get(sink);
+    if (!cursor) {
+      const file = this.#fileOf(sink);
+      // Losing this figure only sends events again.
+      cursor = { seq: (existsSync(file) && seqOf(readFileSync(file, 'utf8'))) || 0 };
+      this.#cursors.set(sink, cursor);
+    }
+    return cursor;
   }
 
-  /** Reads on until it has the next event. */
-  async #readJournal(): Promise<void> {
+  /** The events have a gap if an operator has removed a damaged line. */
+  async #readJournal(cursor: JournalCursor, count: number): Promise<SaleEvent[]> {
+    const { seq } = cursor;
     const files = journalFiles(this.#folder);
-    const resumeAt = this.#resumeAt;
-    const resumed = files.indexOf(resumeAt?.file ?? '');
-    for (const file of files.slice(resumed >= 0 ? resumed : await lastStartingBy(files, this.#readTo))) {
-      let offset = file === resumeAt?.file ? resumeAt.offset : 0;
+    const place = cursor.place && seq - cursor.place.seq <= MAX_EVENTS_SKIPPED ? cursor.place : undefined;
+    const resumed = files.indexOf(place?.file ?? '');
+    const unread: SaleEvent[] = [];
+    for (const file of files.slice(resumed >= 0 ? resumed : await lastStartingBy(files, seq))) {
+      let offset = file === place?.file ? place.offset : 0;
       for await (const { entries, end } of readEntries(file, offset)) {
-        this.#resumeAt = { file, offset };
+        if (unread.length === 0) cursor.place = { seq, file, offset };
         offset = end;
-        const unread = entries.flatMap(({ events = [] }) => events).filter(({ id }) => seqOf(id) > this.#readTo);
-        if (!unread[0]) continue;
-        // There is a gap if an operator has removed a damaged line.
-        this.#skipTo(seqOf(unread[0].id) - 1);
-        for (const event of unread) this.#keep(event);
-        return;
+        unread.push(...entries.flatMap(({ events = [] }) => events).filter(({ id }) => seqOf(id) > seq));
+        if (unread.length >= count) return unread.slice(0, count);
       }
     }
+    return unread;
   }
 }
 

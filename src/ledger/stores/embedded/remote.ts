@@ -130,8 +130,9 @@ export class RemoteStore implements Store {
   /** Only the CLI uses this store, and it watches no sale. */
   watch(): void {}
 
-  /** The CLI delivers no events. */
-  async feed(): Promise<undefined> {}
+  async feed(): Promise<never> {
+    throw new Error('only the process that keeps the ledger delivers its events');
+  }
 
   async close(): Promise<void> {
     this.#socket.destroy();

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import type { EventsConfig } from '../../../config/config.js';
 import { OperatorError } from '../../../lib/errors.js';
 import { type Audit, Recount } from '../../model/audit.js';
 import type { Command, CommandResult } from '../../model/commands.js';
-import type { FeedQuery, SaleEvent } from '../../model/events.js';
+import type { FeedBatch, FeedQuery } from '../../model/events.js';
 import {
   ANSWER_TTL_MS,
   type Claim,
@@ -18,6 +19,7 @@ import { journalFolder } from '../../record/state-dir.js';
 import type { Store } from '../store.js';
 import { EmbeddedCatalogueLog } from './catalogue-log.js';
 import { DamagedCheckpoint } from './checkpoint/table.js';
+import { FeedContext } from './feed.js';
 import { EmbeddedSaleIndex } from './index/sale-index.js';
 import { StoredSale, type StoredSaleOptions } from './stored-sale.js';
 
@@ -26,7 +28,8 @@ const MAX_ANSWER_CACHE_BYTES = 64 * 2 ** 20;
 /** How many claims a long scan reads between two turns of the event loop. */
 const CLAIMS_PER_TURN = 1000;
 
-export interface EmbeddedOptions extends StoredSaleOptions {
+export interface EmbeddedOptions extends Omit<StoredSaleOptions, 'feeds'> {
+  events: EventsConfig | undefined;
   /** Releases the state directory's lock, which the store's creator must hold. */
   unlock(): Promise<void>;
 }
@@ -42,7 +45,7 @@ export async function* inBatches(claimsAfter: (id: string) => Promise<Claim[]>):
 export class EmbeddedStore implements Store {
   readonly catalogue: EmbeddedCatalogueLog;
   readonly index: EmbeddedSaleIndex;
-  readonly #options: EmbeddedOptions;
+  readonly #options: EmbeddedOptions & StoredSaleOptions;
   readonly #sales = new Map<string, Promise<StoredSale>>();
   readonly #listeners = new Map<string, (status: SaleStatus) => void>();
 
@@ -53,7 +56,8 @@ export class EmbeddedStore implements Store {
   });
 
   constructor(options: EmbeddedOptions) {
-    this.#options = options;
+    this.#options = { ...options, feeds: new FeedContext() };
+    this.useEvents(options.events);
     this.catalogue = new EmbeddedCatalogueLog(options.stateDir, options.clock);
     this.index = new EmbeddedSaleIndex(options.stateDir, options.clock);
   }
@@ -94,8 +98,12 @@ export class EmbeddedStore implements Store {
     await (await this.#sales.get(sale))?.rest();
   }
 
-  feed(sale: string, { done }: FeedQuery): Promise<SaleEvent | undefined> {
-    return this.#use(sale, (stored) => stored.nextEvent(done));
+  feed(sale: string, query: FeedQuery): Promise<FeedBatch> {
+    return this.#use(sale, (stored) => stored.feed(query));
+  }
+
+  useEvents(config: EventsConfig | undefined): void {
+    this.#options.feeds.use(config);
   }
 
   page(sale: string, query: PageQuery): Promise<ClaimPage> {

@@ -1,15 +1,14 @@
-import type { EventsConfig } from '../../../config/config.js';
 import type { Clock, Log } from '../../../sdk/index.js';
 import type { Command, CommandResult } from '../../model/commands.js';
-import type { SaleEvent } from '../../model/events.js';
-import { type Claim, markOf, type SaleStatus, termsOf } from '../../model/records.js';
+import type { FeedBatch, FeedQuery } from '../../model/events.js';
+import { type Claim, markOf, type SaleRecord, type SaleStatus, termsOf } from '../../model/records.js';
 import { Journal, type JournalEntry, type JournalHeader, journalFiles } from '../../record/journal.js';
 import { readSpool, Spool } from '../../record/spool.js';
 import { journalFolder } from '../../record/state-dir.js';
 import { Checkpoint } from './checkpoint/checkpoint.js';
 import { SortedMap } from './checkpoint/sorted-map.js';
 import { DamagedCheckpoint } from './checkpoint/table.js';
-import { Feed } from './feed.js';
+import { Feed, type FeedContext } from './feed.js';
 import { replay } from './replay.js';
 import { SaleData, type SaleDataState } from './sale-data.js';
 import { Transaction } from './transaction.js';
@@ -23,7 +22,7 @@ export interface StoredSaleOptions {
   gateway: string;
   clock: Clock;
   log: Log;
-  events: EventsConfig | undefined;
+  feeds: FeedContext;
 }
 
 /** A step that has run, and is in the journal. */
@@ -44,7 +43,7 @@ export class StoredSale {
   readonly #header: JournalHeader;
   readonly #clock: Clock;
   readonly #journal: Journal;
-  readonly #feed: Feed | undefined;
+  readonly #feed: Feed;
   #bytesSinceSave = 0;
 
   /** With `isStart`, requests to the shop that the journal shows as under way belong to a process that has died. */
@@ -66,12 +65,12 @@ export class StoredSale {
     }
   }
 
-  private constructor(sale: string, { stateDir, gateway, clock, log, events }: StoredSaleOptions) {
+  private constructor(sale: string, { stateDir, gateway, clock, log, feeds }: StoredSaleOptions) {
     this.#folder = journalFolder(stateDir, sale);
     this.#header = { sale, gateway, store: 'embedded' };
     this.#clock = clock;
     this.#journal = new Journal(this.#folder, this.#header);
-    this.#feed = events?.webhook && new Feed(this.#folder, events.max);
+    this.#feed = new Feed(sale, this.#folder, feeds);
     this.checkpoint = new Checkpoint(this.#folder, log);
   }
 
@@ -80,7 +79,7 @@ export class StoredSale {
     const first = data.queue.first;
     const oldest = first && data.claims.get(first.id);
     return {
-      ...data.sale,
+      ...this.#reviewed(),
       now: this.#clock.now(),
       next_due: data.nextDue?.at,
       next_retry: data.retries.first?.at,
@@ -93,6 +92,8 @@ export class StoredSale {
     const { data } = this;
     const now = this.#clock.now();
     data.prune(now);
+    // An archive must wait for a sink that a reload has just added.
+    if (command.op === 'archive') this.#feed.review(data.sale);
     const step = new Transaction(data, now);
     const code = transition(step, command);
     const { events, news, adjustment } = step;
@@ -121,20 +122,21 @@ export class StoredSale {
       step.rollBack();
       throw error;
     }
-    this.#feed?.add(events, data.sale);
-    Object.assign(result.status, data.sale);
+    this.#feed.add(events);
+    Object.assign(result.status, this.#reviewed());
     if (terms?.archived === 'purged') return { step, result, durable: this.#purge(entry) };
     const durable = this.#finish(result, [this.#journal.sync(), spooled]);
     if (state) void this.#save(state).then(() => this.checkpoint.compact());
     return { step, result, durable };
   }
 
-  /** Acknowledges the event `done`, and returns the one that the webhook is to get next. */
-  async nextEvent(done: string | undefined): Promise<SaleEvent | undefined> {
-    const event = await this.#feed?.next(done, this.data.sale);
+  /** There is one gateway, so it always gets the lease. */
+  async feed(query: FeedQuery): Promise<FeedBatch> {
+    const events = await this.#feed.next(query, this.data.sale.seq);
+    const isLeased = query.lease > 0;
     // An event that a power cut could still undo must not get out.
-    if (event) await this.#journal.sync();
-    return event;
+    if (isLeased && events.length > 0) await this.#journal.sync();
+    return { status: this.status, events, isLeased };
   }
 
   /** Closes the files that are being written. The next step begins new ones. */
@@ -146,6 +148,13 @@ export class StoredSale {
     await Promise.all([this.#journal.close(), this.#spool?.close(), this.checkpoint.close()]);
   }
 
+  /** The sale's record, with the sinks' cursors. */
+  #reviewed(): SaleRecord {
+    const { sale } = this.data;
+    this.#feed.review(sale);
+    return this.#feed.sent ? { ...sale, sent: this.#feed.sent } : sale;
+  }
+
   get #isSaveDue(): boolean {
     return this.#bytesSinceSave >= CHECKPOINT_BYTES && !this.checkpoint.isSaving;
   }
@@ -155,7 +164,7 @@ export class StoredSale {
     this.data = data;
     this.#bytesSinceSave = bytes;
     if (this.#isSaveDue) await this.#save(data.state);
-    this.#feed?.add([], data.sale);
+    this.#feed.review(data.sale);
     const spooled = await readSpool(this.#folder, (id, request) => {
       if (data.claims.get(id)?.state === 'queued') data.requests.set(id, request);
     });

@@ -15,12 +15,6 @@ export function withJournals(gateways: Record<string, string> = {}): Record<stri
   return others;
 }
 
-/** An event's id in the stream is SEQ-NONCE. */
-export function markOfEvent(id: string, generation: number): EventMark {
-  const [seq, nonce] = id.split('-') as [string, string];
-  return { generation, seq: Number(seq), nonce };
-}
-
 /** A sale's stream of events in Redis, as the database reads it. */
 export class RedisChanges implements ChangeSource {
   readonly #scripts: Scripts;

@@ -36,7 +36,6 @@ const SCRIPT_KEYS = [
   'orders',
   'queue',
   'turns',
-  'feeder',
   'news',
   'news-due',
   'tombstones',
@@ -45,7 +44,10 @@ const SCRIPT_KEYS = [
   'acks',
 ] as const;
 
-export type KeyName = (typeof SCRIPT_KEYS)[number] | 'reports' | 'fence' | `answer:${string}` | `v1:${string}`;
+/** The keys that only one step uses: a claim's answer, or a sink's lease. */
+type StepKeyName = `answer:${string}` | 'feeder' | `feeder:${string}`;
+
+export type KeyName = (typeof SCRIPT_KEYS)[number] | StepKeyName | 'reports' | 'fence' | `v1:${string}`;
 
 export type ClaimCommand = Extract<Command, { op: 'claim' }>;
 export type OrderedCommand = Extract<Command, { op: 'ordered' }>;
@@ -65,8 +67,6 @@ export interface ScriptResult extends CommandResult {
   news?: OrderNews[];
   /** The step's own adjustment, and those that the caller's terms lack, for the journal. */
   adjustments?: Adjustment[];
-  /** A stream's entry. */
-  event?: [id: string, fields: string[]];
 }
 
 interface RawResult extends Omit<ScriptResult, 'claims' | 'gateways'> {
@@ -109,10 +109,10 @@ export class Scripts {
     return `${this.#config.prefix}{${sale}}:news:${databaseOf(this.#config)}`;
   }
 
-  async run(sale: string, input: ScriptInput): Promise<ScriptResult> {
+  async run(sale: string, input: ScriptInput, ownKey: StepKeyName = `answer:${input.id ?? ''}`): Promise<ScriptResult> {
     const script = (this.redis as unknown as LedgerScriptMethods)[`sluice_${input.op}`] as LedgerScriptMethods[string];
     const json = jsonForLua({ seen: [], nonce: `${randomInt(1, 2 ** 47)}`, channel: this.channel(sale), ...input });
-    const keys = [...SCRIPT_KEYS, `answer:${input.id ?? ''}` as const].map((name) => this.key(sale, name));
+    const keys = [...SCRIPT_KEYS, ownKey].map((name) => this.key(sale, name));
     const raw: RawResult = JSON.parse(await script.call(this.redis, ...keys, json));
     return { ...raw, claims: raw.claims ?? [], gateways: raw.gateways && recordOf(raw.gateways) };
   }

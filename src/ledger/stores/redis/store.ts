@@ -1,12 +1,14 @@
 import type { EventsConfig, RedisConfig } from '../../../config/config.js';
+import { sinksIn } from '../../../config/events.js';
 import { connect } from '../../../redis/connect.js';
 import type { Clock, Log } from '../../../sdk/index.js';
 import type { Sample } from '../../../telemetry/metric-registry.js';
 import type { Audit } from '../../model/audit.js';
 import type { Command, CommandResult } from '../../model/commands.js';
-import type { FeedQuery, SaleEvent } from '../../model/events.js';
+import type { FeedBatch, FeedQuery } from '../../model/events.js';
 import type { Claim, ClaimPage, PageQuery, SaleRecord, SaleStatus, Snapshot } from '../../model/records.js';
 import { DatabaseRecord } from '../../record/database/record.js';
+import { RecordedEvents } from '../../record/database/recorded-events.js';
 import type { Database } from '../../record/database/tables.js';
 import { journalFolder } from '../../record/state-dir.js';
 import { Continuity, followConnection } from '../../recovery/continuity.js';
@@ -17,9 +19,10 @@ import { RollbackDetector } from '../../recovery/rollback-detector.js';
 import type { Store } from '../store.js';
 import { RedisCatalogueLog } from './catalogue-log.js';
 import { RedisChanges } from './changes.js';
+import { readFeed } from './feed.js';
 import { HeadCheck } from './head-check.js';
 import { LedgerConnection } from './ledger-connection.js';
-import { auditClaims, eventOf, readPage, readSnapshot, scanClaims } from './reading.js';
+import { auditClaims, readPage, readSnapshot, scanClaims } from './reading.js';
 import { RecordedSteps, type StepReply } from './recorded-steps.js';
 import { RedisSaleIndex } from './sale-index.js';
 import type { ClaimCommand, OrderedCommand, ScriptCommand, ScriptResult, Scripts } from './scripts.js';
@@ -53,6 +56,7 @@ export class RedisStore implements Store {
   /** Set with `database`. */
   readonly record: DatabaseRecord | undefined;
   readonly #recordedSteps: RecordedSteps | undefined;
+  readonly #recordedEvents: RecordedEvents | undefined;
   /** Only the lead worker has one. */
   readonly #headCheck: HeadCheck | undefined;
   readonly #options: RedisStoreOptions;
@@ -71,10 +75,12 @@ export class RedisStore implements Store {
   readonly #answeredInquiries = new Map<string, string>();
   readonly #warned = new Set<string>();
   #subscriber: Subscriber | undefined;
+  #events: EventsConfig | undefined;
 
   constructor(options: RedisStoreOptions) {
     const { config, gateway, database, log } = options;
     this.#options = options;
+    this.#events = options.events;
     this.database = database;
     this.#connection = new LedgerConnection(config, { sells: gateway !== undefined, log: this.#log });
     this.scripts = this.#connection.scripts;
@@ -91,6 +97,7 @@ export class RedisStore implements Store {
     const checkHeads = () => this.#headCheck?.begin();
     this.record = new DatabaseRecord({ database, source: new RedisChanges(this.scripts), log, onBack: checkHeads });
     this.#recordedSteps = new RecordedSteps(this.record, gateway !== undefined);
+    this.#recordedEvents = new RecordedEvents(database.sales, this.record);
     this.#headCheck = options.lead ? new HeadCheck(this, database.sales, this.record) : undefined;
     for (const event of ['ready', '+node', '-node']) this.scripts.redis.on(event, checkHeads);
   }
@@ -121,7 +128,8 @@ export class RedisStore implements Store {
   }
 
   async #send(sale: string, command: ScriptCommand): Promise<StepReply> {
-    const { gateway, clock, events } = this.#options;
+    const { gateway, clock } = this.#options;
+    const events = this.#events;
     const [detector] = await Promise.all([this.#detector(sale), this.#connection.usable()]);
     const { seen, termsSeq } = detector;
     const head = this.record?.headOf(sale);
@@ -132,7 +140,8 @@ export class RedisStore implements Store {
       now: clock?.now(),
       gateway: command.op === 'open' ? gateway : undefined,
       consumer: command.op === 'take' ? gateway?.name : undefined,
-      events: events && { keep: events.keep, max: events.max },
+      events: gateway && events && { keep: events.keep, max: events.max },
+      sinks: command.op === 'archive' ? sinksIn(events) : undefined,
     };
     const continuity = this.#continuities.get(sale);
     let reply: ScriptResult;
@@ -180,12 +189,13 @@ export class RedisStore implements Store {
     await (await this.#detectors.get(sale))?.close();
   }
 
-  async feed(sale: string, query: FeedQuery): Promise<SaleEvent | undefined> {
+  async feed(sale: string, query: FeedQuery): Promise<FeedBatch> {
     await this.#connection.usable();
-    const { event: [id, fields] = [], status } = await this.scripts.run(sale, { op: 'feed', ...query });
-    // An event that the database never takes did not happen.
-    if (id && this.record && !(await this.record.commit(sale, status))) return undefined;
-    return id && fields ? eventOf(id, fields) : undefined;
+    return readFeed(this.scripts, this.#recordedEvents, sale, query);
+  }
+
+  useEvents(config: EventsConfig): void {
+    this.#events = config;
   }
 
   page(sale: string, query: PageQuery): Promise<ClaimPage> {
@@ -233,6 +243,7 @@ export class RedisStore implements Store {
     for (const detector of await Promise.allSettled(this.#detectors.values())) {
       if (detector.status === 'fulfilled') await detector.value.close();
     }
+    await this.#recordedEvents?.close();
     await this.database?.close();
   }
 

@@ -62,9 +62,11 @@ const FIRST_TABLES: TableDefinition[] = [
       state: 'key?',
       quantity: 'integer?',
       stock: 'integer?',
+      data: 'text?',
     },
     primaryKey: ['sale', 'seq'],
   },
+  { name: 'cursors', columns: { sale: 'key', sink: 'key', seq: 'integer' }, primaryKey: ['sale', 'sink'] },
   {
     name: 'requests',
     columns: { sale: 'key', id: 'key', part: 'integer', parts: 'integer', request: 'text' },

@@ -1,5 +1,5 @@
 import type { Adjustment, Claim, OrderNews } from '../../../model/records.js';
-import type { Change, SaleRow } from '../tables.js';
+import type { Change, SaleRow, SinkCursor } from '../tables.js';
 import { keyOf, readable, timestamp } from './values.js';
 
 // The ledger's records as rows. Sluice reads `data` back. The columns beside it are for searching, and for people.
@@ -45,7 +45,8 @@ export const fromClaim = (sale: string, claim: Claim) => ({
   data: JSON.stringify(claim),
 });
 
-export const fromChange = (sale: string, { seq, generation, nonce, type, at, claim, stock }: Change) => ({
+/** `data` is the claim, or whatever else the event has besides its columns. */
+export const fromChange = (sale: string, { seq, generation, nonce, type, at, claim, stock, ...rest }: Change) => ({
   sale,
   seq,
   generation,
@@ -56,7 +57,18 @@ export const fromChange = (sale: string, { seq, generation, nonce, type, at, cla
   state: claim?.state ?? null,
   quantity: claim?.quantity ?? null,
   stock: stock ?? null,
+  data: claim || rest.key || rest.automatic ? JSON.stringify(claim ?? rest) : null,
 });
+
+export function toChange(row: SaleSchema['changes']): Change {
+  const data = JSON.parse(row.data ?? '{}');
+  return {
+    ...{ generation: Number(row.generation), seq: Number(row.seq), nonce: row.nonce },
+    ...{ type: row.type, at: row.changed_at.getTime() },
+    ...(row.stock !== null && { stock: Number(row.stock) }),
+    ...(row.claim_id === null ? data : { claim: data }),
+  };
+}
 
 /** A request may be larger than MySQL's largest statement, so it is stored in parts. */
 export function fromRequest(sale: string, id: string, request: string) {
@@ -102,6 +114,7 @@ export interface SaleSchema {
   sales: ReturnType<typeof fromSale>;
   claims: ReturnType<typeof fromClaim>;
   changes: ReturnType<typeof fromChange>;
+  cursors: SinkCursor;
   requests: ReturnType<typeof fromRequest>[number];
   news: ReturnType<typeof fromNews>;
   adjustments: ReturnType<typeof fromAdjustment>;

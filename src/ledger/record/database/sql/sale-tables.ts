@@ -7,10 +7,19 @@ import {
   isTaken,
   type OrderNews,
 } from '../../../model/records.js';
-import { blankRow, type LockedSale, type SaleContents, type SaleRow, type SaleTables } from '../tables.js';
+import {
+  blankRow,
+  type Change,
+  type ChangeRange,
+  type LockedSale,
+  type SaleContents,
+  type SaleRow,
+  type SaleTables,
+  type SinkCursor,
+} from '../tables.js';
 import type { Transactions } from './pool.js';
 import { SaleLocks } from './sale-locks.js';
-import { type SaleSchema, toRequests, toSale } from './sale-rows.js';
+import { type SaleSchema, toChange, toRequests, toSale } from './sale-rows.js';
 import { chunksOf, type Session } from './session.js';
 
 const PAGE_ROWS = 5000;
@@ -50,6 +59,35 @@ export class SqlSaleTables implements SaleTables {
       }),
     );
     return marks.map(({ seq, nonce }) => nonces.get(seq) === nonce);
+  }
+
+  async readChanges(sale: string, { after, before, limit }: ChangeRange): Promise<Change[]> {
+    const rows = await this.#transactions.run(({ db }: SaleSession) =>
+      db
+        .selectFrom('changes')
+        .selectAll()
+        .where('sale', '=', sale)
+        .where('seq', '>', after)
+        .where('seq', '<', before)
+        .where('type', '!=', 'imported')
+        .orderBy('seq')
+        .limit(limit)
+        .execute(),
+    );
+    return rows.map(toChange);
+  }
+
+  async readCursor(sale: string, sink: string): Promise<number> {
+    const row = await this.#transactions.run(({ db }: SaleSession) =>
+      db.selectFrom('cursors').select('seq').where('sale', '=', sale).where('sink', '=', sink).executeTakeFirst(),
+    );
+    return Number(row?.seq ?? 0);
+  }
+
+  saveCursors(cursors: readonly SinkCursor[]): Promise<void> {
+    // All gateways lock the rows in one order, so no two can deadlock.
+    const rows = cursors.toSorted((a, b) => (`${a.sale} ${a.sink}` < `${b.sale} ${b.sink}` ? -1 : 1));
+    return this.#transactions.run((session: SaleSession) => session.upsert('cursors', ['sale', 'sink'], rows));
   }
 
   async readContents(sale: string): Promise<SaleContents> {

@@ -21,11 +21,6 @@ return transition(function()
   sweep(SWEEP_PER_POLL)
   forget_news(redis.call('ZRANGEBYSCORE', NEWS_DUE, '-inf', now, 'LIMIT', 0, SWEEP_PER_POLL))
   if input.per_user and not sale.archived then apply_missed_news() end
-  local read = read_to()
-  if read ~= sale.read_to or recorded ~= sale.recorded then
-    sale.read_to = read
-    -- This is no event, so it is not published.
-    redis.call('SET', SALE, cjson.encode(sale))
-  end
+  note_readers(recorded ~= sale.recorded)
   return 'ok'
 end, { archived = true })

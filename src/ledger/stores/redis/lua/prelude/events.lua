@@ -4,17 +4,42 @@ local function seq_of(id)
   return tonumber(id:match('^%d+'))
 end
 
--- The last event that every consumer group has acknowledged, if there are any groups.
-local function read_to()
-  local least
+-- Each sink's cursor is a consumer group.
+local SINKS = { ['sluice-webhook'] = 'webhook', ['sluice-amqp'] = 'amqp', ['sluice-kafka'] = 'kafka' }
+
+-- By consumer group, the last event that it has acknowledged.
+local function cursors()
+  local seqs = {}
   for _, flat in ipairs(redis.call('EXISTS', EVENTS) == 1 and redis.call('XINFO', 'GROUPS', EVENTS) or {}) do
     local group = {}
     for i = 1, #flat, 2 do group[flat[i]] = flat[i + 1] end
-    local seq = group.pending > 0 and seq_of(redis.call('XPENDING', EVENTS, group.name)[2]) - 1
+    seqs[group.name] = group.pending > 0 and seq_of(redis.call('XPENDING', EVENTS, group.name)[2]) - 1
       or seq_of(group['last-delivered-id'])
-    least = math.min(least or seq, seq)
+  end
+  return seqs
+end
+
+-- The last event that every group has acknowledged, if there are any groups.
+local function read_to(seqs, without_sinks)
+  local least
+  for group, seq in pairs(seqs) do
+    if not (without_sinks and SINKS[group]) then least = math.min(least or seq, seq) end
   end
   return least
+end
+
+-- Copies the cursors into the sale's record, from which gateways know that an idle sale has unsent events.
+local function note_readers(is_stale)
+  local seqs, sent = cursors(), {}
+  for group, sink in pairs(SINKS) do
+    sent[sink] = seqs[group]
+    is_stale = is_stale or sent[sink] ~= (sale.sent and sale.sent[sink])
+  end
+  local read = read_to(seqs)
+  if not is_stale and read == sale.read_to then return end
+  sale.read_to, sale.sent = read, next(sent) and sent
+  -- This is no event, so it is not published.
+  redis.call('SET', SALE, cjson.encode(sale))
 end
 
 -- Notes how many events up to `seq` are about to go unread.
@@ -28,11 +53,13 @@ end
 local MAX_UNRECORDED = 100000
 
 local function trim()
-  local read = read_to()
+  local seqs = cursors()
+  local read = read_to(seqs)
   local through = math.max(math.min(sale.seq - input.events.keep, read or sale.seq), sale.seq - input.events.max)
   if sale.recorded then through = math.min(through, math.max(sale.recorded - 1, sale.seq - MAX_UNRECORDED)) end
   if through <= 0 then return end
-  count_dropped(through, read)
+  -- With a database, sinks get from there what the stream has lost.
+  count_dropped(through, read_to(seqs, sale.recorded))
   redis.call('XTRIM', EVENTS, 'MINID', (through + 1) .. '-0')
 end
 

@@ -1,6 +1,7 @@
 -- Every script of the ledger is the files of this folder, in the order that scripts.ts gives, and then one step.
 --
--- KEYS     those named below, all of one sale and under one hash tag. ANSWER belongs to the claim in `id`.
+-- KEYS     those named below, all of one sale and under one hash tag. The last is the step's own. As ANSWER, it
+--          belongs to the claim in `id`.
 -- ARGV[1]  JSON: the step's own input, and
 --            nonce      digits that make this call's events unique
 --            seen       events that the caller knows of; if one is missing here, the sale freezes
@@ -14,7 +15,7 @@
 --
 -- Lua has no rollback, so a step checks everything before it writes anything.
 
-local SALE, CLAIMS, BUYERS, DUE, INDEX, EVENTS, GATEWAYS, ORDERS, QUEUE, TURNS, FEEDER, NEWS, NEWS_DUE, TOMBSTONES,
+local SALE, CLAIMS, BUYERS, DUE, INDEX, EVENTS, GATEWAYS, ORDERS, QUEUE, TURNS, NEWS, NEWS_DUE, TOMBSTONES,
   ADJUSTMENTS, ADJUSTED, ACKS, ANSWER = unpack(KEYS)
 local FORMAT, DATABASE_GATEWAY = 1, 'database'
 -- model/records.ts has the same limits, and says what they are for.
