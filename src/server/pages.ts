@@ -6,10 +6,11 @@ import { COMMON_TEXTS } from '../sdk/pages/common-texts.js';
 import { Pages } from '../sdk/pages/pages.js';
 import { REFUSAL_TEXTS } from '../sdk/pages/refusal-texts.js';
 import { styleFor } from '../sdk/pages/style.js';
+import { BUYER_TEXTS } from './buyers/status/texts.js';
 
 /** The config's pages, and the answer at `/.sluice/logo` if its logo is a file. */
 export function loadPages(config: Config, plugins: Iterable<Plugin>): { pages: Pages; logo: Reply | undefined } {
-  const groups = [COMMON_TEXTS, REFUSAL_TEXTS, ...[...plugins].map(({ texts }) => texts ?? {})];
+  const groups = [COMMON_TEXTS, REFUSAL_TEXTS, BUYER_TEXTS, ...[...plugins].map(({ texts }) => texts ?? {})];
   const known = groups.flatMap((group) => Object.values(group));
   const { logo, colour, languages, ...rest } = readPages(config.root.at('pages'), config.folder, known);
   const isFile = typeof logo === 'object';
