@@ -122,6 +122,7 @@ export class Generation {
   /** Makes this generation live, and drops the kept state that its plugins have not asked for again. */
   commit(): Promise<void> {
     this.kept.inherited = undefined;
+    this.#resources.saleClients.useEvents(this.config.events);
     return this.ledger.commit();
   }
 
