@@ -2,7 +2,7 @@ import { type Field, Headers, type Inbound, type Keyring, Reply } from 'sluice-g
 import type { Gate } from './gate.js';
 
 const PATH = /^\/\.sluice\/orders\/(([\w-]+)\.\w+)\/(\d{1,15})\.([\w-]{22})$/;
-const COOKIE = /(?:^|;\s*)sluice_order=([\w-]{22})/;
+const COOKIE = /(?:^|;\s*)sluice-order=([\w-]{22})/;
 /** As long as an answer is kept. */
 const COOKIE_SECONDS = 3600;
 
@@ -49,7 +49,7 @@ export class OrderAddresses {
     const headers = Headers.parsed([...answer.headers.lines]);
     headers.append(
       'Set-Cookie',
-      `sluice_order=${proof}; Path=${location}; Max-Age=${COOKIE_SECONDS}; HttpOnly; SameSite=Lax`,
+      `sluice-order=${proof}; Path=${location}; Max-Age=${COOKIE_SECONDS}; HttpOnly; SameSite=Lax`,
     );
     return new Reply(answer.status, headers, answer.body, answer.outcome);
   }

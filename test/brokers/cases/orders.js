@@ -1,4 +1,7 @@
-import { startGateway } from '../../support/gateway.js';
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { environment, ROOT, startGateway } from '../../support/gateway.js';
+import { read } from '../../support/manual.js';
 import { brokerSale, delivered, report, resultOf } from '../../support/orders.js';
 import { startRedis } from '../../support/redis.js';
 import { buy, claimsIn, units } from '../../support/sale.js';
@@ -69,5 +72,11 @@ export default (t, rabbit) => {
     t.equal((await resultOf(gateway, await buy(gateway, 'a'), 'a')).reason, 'upstream_failed');
     t.match(await claimsIn(gateway, 'failed'), [{ tries: 2, failure: 'tries' }]);
     t.same(await units(gateway), [100, 0, 0, 0]);
+  });
+
+  t.test('the example pipeline prints what its README shows', async (t) => {
+    const options = { cwd: ROOT, env: environment({ AMQP_URL: rabbit.url }), timeout: 120_000 };
+    const { stdout } = await promisify(execFile)(process.execPath, ['examples/pipeline/run.js'], options);
+    t.equal(stdout.replace(/^Starting.*\n/, ''), /^ada orders[^`]+/m.exec(read('examples/pipeline/README.md'))[0]);
   });
 };
