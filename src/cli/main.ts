@@ -14,6 +14,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ['probe', async () => (await import('./probe.js')).probe],
   ['schema', async () => (await import('./schema.js')).schema],
   ['sale', async () => (await import('./sale/index.js')).sale],
+  ['room', async () => (await import('./room/index.js')).room],
   ['db', async () => (await import('./db/index.js')).db],
   ['cache', async () => (await import('./cache.js')).cache],
   ['rehearse', async () => (await import('./rehearse/index.js')).rehearse],
