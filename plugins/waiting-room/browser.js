@@ -51,8 +51,8 @@ const date = (time) => time && format(new Date(time), DATE);
 
 function conditions(left) {
   const { state, sale_state, likely, keeps_place, lane, invitation, ballot } = status;
-  const isDrawing = ballot ? ballot.result === 'drawing' : state === 'not_started' && left <= 0;
-  const isOn = state !== 'ended';
+  const result = state === 'ended' || state === 'sold_out' ? undefined : ballot?.result;
+  const isDrawing = ballot ? result === 'drawing' : state === 'not_started' && left <= 0;
   const all = [
     isDrawing ? 'drawing' : state,
     failures > 0 && 'offline',
@@ -62,7 +62,7 @@ function conditions(left) {
     invitation && `invitation_${invitation}`,
     ballot && 'ballot',
     ballot?.entry && 'entry',
-    ballot && isOn && `ballot_${ballot.result}`,
+    result && `ballot_${result}`,
   ];
   if (state !== 'waiting') return all;
   if (passExpired) all.push('pass_expired');

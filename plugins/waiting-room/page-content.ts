@@ -77,7 +77,7 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
     ballot && [
       heading('ballot_not_open', TEXTS['ballot.not_open.title']),
       heading('ballot_entered', TEXTS['ballot.entered.title']),
-      heading('ballot_waiting', TEXTS['ballot.waiting.title'], 'sold_out'),
+      heading('ballot_waiting', TEXTS['ballot.waiting.title']),
       heading('ballot_won', TEXTS['ballot.won.title']),
     ],
   ];
@@ -102,7 +102,7 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
     ballot && [
       paragraph('ballot_not_open', page.text(TEXTS['ballot.not_open.advice'], period)),
       paragraph('ballot_entered', page.text(TEXTS['ballot.entered.advice'], { time: value('come_back'), pass })),
-      paragraph('ballot_waiting', page.text(TEXTS['ballot.waiting.advice'], { pass }), 'sold_out'),
+      paragraph('ballot_waiting', page.text(TEXTS['ballot.waiting.advice'], { pass })),
       paragraph('ballot_won', page.text(TEXTS['ballot.won.advice'], { time: value('deadline') })),
       note('ballot_expired', TEXTS['ballot.expired']),
       note('ballot_not_entered', TEXTS['ballot.not_entered']),
