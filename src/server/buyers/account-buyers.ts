@@ -22,20 +22,29 @@ import { SessionBuyers } from './session-buyers.js';
 /** Sets an account's id apart from every session's. It is a part of the ledger's format: see docs/storage.md. */
 const ACCOUNT_PREFIX = 'account\n';
 
+interface AccountBuyersOwner {
+  readonly plugin: string;
+  readonly send: Host['send'];
+  /** Its look-ups tell no waiting room that a guest has become an account, which would cost a call each time. */
+  readonly isSilent?: boolean;
+}
+
 /** `host.buyers` with the top-level `account`. */
 export class AccountBuyers extends SessionBuyers {
   override readonly byAccount = true;
   readonly #accounts: Accounts;
   readonly #send: Host['send'];
   readonly #plugin: string;
+  readonly #isSilent: boolean;
   readonly #nextRequest: ReturnType<typeof compileNextRequest>;
 
-  constructor(scope: FieldScope, ledger: Ledger, accounts: Accounts, owner: { plugin: string; send: Host['send'] }) {
+  constructor(scope: FieldScope, ledger: Ledger, accounts: Accounts, owner: AccountBuyersOwner) {
     super(scope, ledger);
     Object.assign(scope.needs, accounts.needs);
     this.#accounts = accounts;
     this.#send = owner.send;
     this.#plugin = owner.plugin;
+    this.#isSilent = owner.isSilent === true;
     this.#nextRequest = compileNextRequest(scope);
   }
 
@@ -132,6 +141,7 @@ export class AccountBuyers extends SessionBuyers {
   }
 
   #announce(from: string, to: string): void {
+    if (this.#isSilent) return;
     for (const listener of this.#accounts.moveListeners) listener(from, to);
   }
 }

@@ -12,16 +12,19 @@ import type { PipelineContext } from '../../pipeline/context.js';
 import { Dispatcher } from '../../pipeline/dispatcher.js';
 import { Endpoints } from '../../pipeline/endpoints.js';
 import { LagGuard } from '../../pipeline/lag-guard.js';
+import type { Layer } from '../../pipeline/pipeline.js';
 import { ReplyRenderer } from '../../pipeline/reply-renderer.js';
 import { sendSubrequest } from '../../pipeline/subrequest.js';
 import type { Forwarder } from '../../pipeline/transport.js';
 import { Router } from '../../routing/router.js';
-import { type AdminRoute, type Host, OptionError, type Reply } from '../../sdk/index.js';
+import { type AdminRoute, type Buyers, type Host, OptionError } from '../../sdk/index.js';
 import { isRouteField } from '../../sdk/screen.js';
 import { RequestCounter } from '../../telemetry/metric-registry.js';
 import { AccountBuyers } from '../buyers/account-buyers.js';
 import { Accounts } from '../buyers/accounts.js';
 import { loginWatcher } from '../buyers/login-watcher.js';
+import { SessionBuyers } from '../buyers/session-buyers.js';
+import { setUpBuyerStatus } from '../buyers/status/index.js';
 import { createHost, type SharedByHosts } from './host.js';
 import { keyringFor } from './keyring.js';
 import { LedgerAccess } from './ledger-access.js';
@@ -92,7 +95,10 @@ export class LoadedRoutes implements SharedByHosts {
       onError: (err) => logError({ err }),
       inFlight: 0,
     };
-    if (services.logo) this.#serveLogo(services.logo);
+    const { logo } = services;
+    if (logo) this.#serve('logo', { onRequest: () => logo });
+    const buyerStatus = config.user && setUpBuyerStatus(this.routes, services, (route) => this.#silentBuyers(route));
+    if (buyerStatus) this.#serve('buyer', buyerStatus);
     this.dispatcher = new Dispatcher(this.context, log, config.log.access);
   }
 
@@ -159,10 +165,21 @@ export class LoadedRoutes implements SharedByHosts {
     }
   }
 
-  #serveLogo(logo: Reply): void {
+  /** For the buyer's status. With needs of its own, so that it makes no route wait for a body or a token. */
+  #silentBuyers(route: Route): Buyers {
+    const { accounts, services } = this;
+    const scope: FieldScope = { ...route.scope, needs: {} };
+    const owner = { plugin: GATEWAY_LAYER, send: this.#sendFrom(route), isSilent: true };
+    return accounts
+      ? new AccountBuyers(scope, services.ledger, accounts, owner)
+      : new SessionBuyers(scope, services.ledger);
+  }
+
+  /** Serves `/.sluice/NAME` for the gateway itself, under no route. */
+  #serve(name: string, step: Layer['step']): void {
     const { unrouted, onError } = this.context;
-    const layer = { step: { onRequest: () => logo }, requestCounter: unrouted.gatewayCounter, onError };
-    this.endpoints.add('logo', { ...unrouted, upstreamCounter: unrouted.gatewayCounter, layers: [] }, layer);
+    const layer = { step, requestCounter: unrouted.gatewayCounter, onError };
+    this.endpoints.add(name, { ...unrouted, upstreamCounter: unrouted.gatewayCounter, layers: [] }, layer);
   }
 
   #createSteps(route: Route): void {
