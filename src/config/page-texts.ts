@@ -26,7 +26,10 @@ function canonicalTag(written: string): string | undefined {
 export const languageTag = parsed(LANGUAGE_RULE, canonicalTag);
 
 const pageText = z
-  .string('expected text, in quotes if it starts with "{"')
+  .string({
+    error: ({ input }) =>
+      input instanceof Object ? 'expected text, in quotes if it starts with "{"' : 'expected some text',
+  })
   .trim()
   .min(1, 'expected some text')
   .max(MAX_TEXT_LENGTH, `expected at most ${MAX_TEXT_LENGTH} characters`);
@@ -111,6 +114,8 @@ function inlineOrInFile(section: Section, folder: string, read: (section: Sectio
   }
   const problems: Problem[] = [];
   const tree = parseTree(text, {}, problems);
-  if (tree) read(new Section(tree, [], tree, problems));
+  const content = tree && new Section(tree, [], tree, problems);
+  if (content?.kind === 'empty') content.reject('expected a map');
+  else if (content) read(content);
   for (const line of formatProblems(name, problems)) section.report(line);
 }

@@ -147,13 +147,18 @@ t.test('a mistake under `pages` is named, with its line', async (t) => {
     [inEnglish({ 'common.opens_at': 'At {tme}' }), /unknown placeholder "tme"; did you mean "time"/],
     [inEnglish({ 'common.opens_at': 'At {{time}}' }), /expected braces only around a placeholder/],
     [inEnglish({ 'common.opens_at': { time: null } }), /in quotes if it starts with "{"/],
-    [inEnglish({ 'common.try_again': '' }), /try_again: expected (some )?text/],
+    [inEnglish({ 'common.try_again': '' }), /try_again: expected some text/],
     [inEnglish({ 'common.try_again.title': 'x' }), /did you mean "common.try_again"/],
     [inEnglish({ 'common.try_again': 'a', common: { try_again: 'b' } }), /"common.try_again" is given twice/],
     [{ texts: { de: 'de.yaml' } }, /pages.texts.de: de.yaml:2:3 common: .*did you mean "try_again"/],
+    [{ texts: 'empty.yaml' }, /empty.yaml:1:1 expected a map, got nothing/],
     [{ texts: 'latin1.yaml' }, /expected a map, or a YAML or JSON file in UTF-8/],
   ];
-  const files = { 'de.yaml': 'common:\n  tryagain: Nochmal', 'latin1.yaml': Buffer.from('de: zurück', 'latin1') };
+  const files = {
+    'empty.yaml': '',
+    'de.yaml': 'common:\n  tryagain: Nochmal',
+    'latin1.yaml': Buffer.from('de: zurück', 'latin1'),
+  };
   for (const [pages, message] of mistakes) {
     await t.rejects(Worker.build(readSource(configWith(t, pages, files), {})), message, JSON.stringify(pages));
   }
