@@ -1,7 +1,7 @@
 // Finds the programs that the tests need, or puts them into .cache/. It needs no root and installs nothing elsewhere.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, isAbsolute, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const CACHE = fileURLToPath(new URL('../.cache', import.meta.url));
@@ -83,12 +83,14 @@ const NEWEST = {
   'valkey-server': { variable: 'VALKEY_SERVER', conda: 'valkey-server' },
 };
 
-const run = (command, args, cwd) =>
-  execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', timeout: 240_000 });
+const run = (command, args, cwd, env) =>
+  execFileSync(command, args, { cwd, env, encoding: 'utf8', stdio: 'pipe', timeout: 240_000 });
 
 function isUsable(command, { ask = '--version', fits = () => true }) {
+  // conda-forge's RabbitMQ looks on the PATH for the Erlang that lies beside it.
+  const PATH = isAbsolute(command) ? `${dirname(command)}:${process.env.PATH}` : process.env.PATH;
   try {
-    return fits(run(command, [ask]));
+    return fits(run(command, [ask], undefined, { ...process.env, PATH }));
   } catch {
     return false;
   }

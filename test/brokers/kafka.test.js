@@ -1,4 +1,5 @@
 import { createHook } from 'node:async_hooks';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
 import { startKafka } from '../support/brokers.js';
@@ -89,13 +90,24 @@ t.test('a reload keeps the connection unless its options change, and an idle one
 for (const mechanism of ['plain', 'scram-sha-256', 'scram-sha-512']) {
   t.test(`messages go over TLS, after a login with ${mechanism}`, async (t) => {
     const sasl = { ...user, mechanism };
-    const { brokers } = await startKafka(t, { size: 1, tls, sasl });
-    const options = { brokers, topic: 'secure', tls: { ca: tls.cert }, sasl };
+    const cluster = await startKafka(t, { size: 1, tls, sasl });
+    const options = { ...(await cluster.declare('secure')), tls: { ca: tls.cert }, sasl };
     t.ok(await isConfirmed(await startRelay(t, { kafka: options }), 'a'));
     const found = await inspect(t, { kafka: { ...options, sasl: { ...sasl, password: 'wrong' } } });
     t.equal(found, 'failed sasl: Kafka refused the user "sluice" or its password');
   });
 }
+
+t.test('a client certificate is shown, from files as Windows saves them', async (t) => {
+  const cluster = await startKafka(t, { size: 1, tls: { ...tls, ca: tls.cert } });
+  const [cert, key] = [tls.cert, tls.key].map((file) => {
+    writeFileSync(`${file}.txt`, `\ufeff${readFileSync(file, 'utf8').replaceAll('\n', '\r\n')}`);
+    return `${file}.txt`;
+  });
+  const options = { ...(await cluster.declare('mutual')), tls: { ca: cert } };
+  t.match(await inspect(t, { kafka: options }), /^failed tls: .* wants a client certificate/);
+  t.ok(await isConfirmed(await startRelay(t, { kafka: { ...options, tls: { ca: cert, cert, key } } }), 'a'));
+});
 
 t.test('each mistake in the options is named at its key', async (t) => {
   const good = await kafka.declare('checked');

@@ -122,8 +122,9 @@ export function kafkaRelay(mockPort, ports, cluster) {
     });
   }
 
+  const clients = tls?.ca && { ca: readFileSync(tls.ca), requestCert: true };
   const server = tls
-    ? createTlsServer({ cert: readFileSync(tls.cert), key: readFileSync(tls.key), noDelay: true }, relay)
+    ? createTlsServer({ cert: readFileSync(tls.cert), key: readFileSync(tls.key), ...clients, noDelay: true }, relay)
     : createServer({ noDelay: true }, relay);
   return {
     start: () => once(server.listen(ports.get(mockPort), '127.0.0.1'), 'listening'),

@@ -15,8 +15,9 @@ function parseMessage(line) {
 }
 
 /**
- * librdkafka's mock cluster on loopback, until the test ends. It makes any topic that is asked for, with four
- * partitions. `tls` is from `makeCertificate`, and `sasl` is `{ mechanism, username, password }`.
+ * librdkafka's mock cluster on loopback, until the test ends.
+ * `tls` is from `makeCertificate`, with a `ca` to demand clients' certificates.
+ * `sasl` is `{ mechanism, username, password }`.
  */
 export async function startKafka(t, { size = 3, tls, sasl } = {}) {
   const command = program('kcat');
@@ -41,7 +42,7 @@ export async function startKafka(t, { size = 3, tls, sasl } = {}) {
     brokers: [...ports.values()].map((port) => `127.0.0.1:${port}`),
     /** The mock's own addresses, past the relays. */
     directBrokers: direct.split(','),
-    /** Topics that the cluster says it does not have. */
+    /** Topics that the cluster says it does not have. Older mocks make any topic that is asked for. */
     missingTopics: [],
     /** While this is set, messages are stored, and their acknowledgements are lost. */
     losesAcks: false,
@@ -51,8 +52,11 @@ export async function startKafka(t, { size = 3, tls, sasl } = {}) {
     onProduce: undefined,
     /** Every socket that has been accepted. */
     clients: [],
-    /** Returns the options for `kafka:`. */
-    declare: async (topic) => ({ brokers: kafka.brokers, topic }),
+    /** Makes a topic of four partitions, and returns the options for `kafka:`. */
+    async declare(topic) {
+      await once(kcat('-L', '-b', direct, '-t', topic, '-X', 'allow.auto.create.topics=true'), 'exit');
+      return { brokers: kafka.brokers, topic };
+    },
 
     /** A list that grows by `{ id, type, key, partition, headers, replyTo, json }` for each message of the topic. */
     async read(topic) {

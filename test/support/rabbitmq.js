@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
 import { connect } from 'amqplib';
 import { program } from '../../scripts/programs.js';
@@ -53,7 +53,7 @@ export async function startRabbit(t, { tls } = {}) {
   const [port, tlsPort, nodePort, epmdPort] = await Promise.all(Array.from({ length: 4 }, freePort));
   writeSettings(folder, { port, tlsPort, tls });
   const env = {
-    PATH: `${dirname(server)}:${process.env.PATH}`,
+    PATH: isAbsolute(server) ? `${dirname(server)}:${process.env.PATH}` : process.env.PATH,
     HOME: folder,
     LANG: 'C.UTF-8',
     ERL_FLAGS: ERLANG_FLAGS,
