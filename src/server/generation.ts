@@ -62,7 +62,7 @@ export class Generation {
     }
     const { upstreams } = this.upstreamPools;
     this.brokers = new ConfiguredBrokers({ log, clock, folder: config.folder }, previous?.brokers);
-    if (!previous) this.brokers.declareEvents(config);
+    this.brokers.declareEvents(config);
     const services = {
       plugins,
       upstreams: upstreams.byName,
