@@ -1,56 +1,99 @@
-import { Headers, type Inbound, type Refusal, Reply, reply } from 'sluice-gateway/sdk';
+import { Headers, type Inbound, nextPath, Refusal, Reply, reply, wantsPage } from 'sluice-gateway/sdk';
 import type { AfterAdmission, WaitingPage } from './page.js';
+import { type BuyerPlace, isNotYet, isPlaced, type Position } from './position.js';
 import { Refusals } from './refusals.js';
-import type { BuyerPlace, NoPlaceReason, Room } from './room.js';
-import { lastStatus, type RoomStatus, statusOf } from './status.js';
+import type { Room } from './room.js';
+import { ballotStatus, bareStatus, notYetStatus, type RoomStatus, statusOf, waitOf } from './status.js';
+import { laneIndexOf } from './store/model.js';
 
 const NO_STORE = ['Cache-Control', 'no-store'];
-const DUMMY_ORIGIN = 'http://room.invalid';
 
 /** Builds the replies that tell a buyer their position. No cache may store them. */
 export class Answers {
   readonly #room: Room;
+  readonly #page: WaitingPage;
   readonly #refusals: Record<AfterAdmission, Refusals>;
 
-  constructor(room: Room, path: string, page: WaitingPage) {
+  constructor(room: Room, page: WaitingPage) {
     this.#room = room;
-    this.#refusals = { reload: new Refusals(path, page, 'reload'), return: new Refusals(path, page, 'return') };
+    this.#page = page;
+    this.#refusals = {
+      reload: new Refusals(room.path, page, 'reload'),
+      return: new Refusals(room.path, page, 'return'),
+    };
+  }
+
+  /** For a buyer whose pass has got a unit, and may not take one that is kept for another. */
+  get passUsed(): Refusal {
+    return this.#refusals.reload.noPlace.pass_used;
   }
 
   /** For a buyer without a pass, on a guarded route. */
-  refuse({ method }: Inbound, position: BuyerPlace | NoPlaceReason): Refusal {
+  refuse({ method }: Inbound, position: Position): Refusal {
+    const room = this.#room;
     const refusals = this.#refusals[method === 'GET' || method === 'HEAD' ? 'reload' : 'return'];
-    return typeof position === 'string' ? refusals.noPlace[position] : refusals.waiting(this.#room.wait(position));
+    if (position instanceof Refusal) return position;
+    const { over } = room;
+    if (over && position !== 'no_user' && position !== 'evicted') return refusals.noPlace[over];
+    if (isPlaced(position)) return refusals.waiting(room.wait(position));
+    return isNotYet(position) ? refusals.waiting(waitOf(room, position)) : refusals.noPlace[position];
   }
 
   /** For the room's own URL: the status as JSON, or for a browser the page, and a redirect once admitted. */
-  poll(request: Inbound, position: BuyerPlace | NoPlaceReason): Reply {
-    const room = this.#room;
-    const { noPlace, page } = this.#refusals.reload;
-    const wantsPage = request.headers.get('accept')?.includes('text/html');
-    const { over } = room;
-    if (over && !wantsPage) return json(lastStatus(room, over), NO_STORE);
-    if (typeof position === 'string') return noPlace[position];
+  poll(request: Inbound, position: Position): Reply {
+    const invitation = this.#room.invitations?.cookieFor(request);
+    if (!wantsPage(request)) return withCookie(this.#forApp(request, position), invitation);
+    const answer = this.#forBrowser(request, position);
+    if (!invitation || !(answer instanceof Refusal)) return withCookie(answer, invitation);
+    // A refusal sets no cookie, and the buyer may first have to sign in or to solve a challenge.
+    return redirect(`${this.#room.path}?next=${encodeURIComponent(nextPath(request.target))}`, invitation);
+  }
 
-    const ticket = position.ticket ?? room.tickets.issue(position.user, position);
-    const lines = position.ticket ? NO_STORE : [...NO_STORE, 'Set-Cookie', room.tickets.cookie(ticket)];
-    if (!wantsPage) return json(statusOf(room, position, ticket), lines);
-    if (!position.admitted) {
-      return new Reply(200, Headers.parsed([...lines, 'Content-Type', 'text/html; charset=utf-8']), page, 'queued');
-    }
-    const headers = { 'Cache-Control': 'no-store', 'Set-Cookie': room.tickets.cookie(ticket) };
-    return reply({ status: 303, headers: { ...headers, Location: nextOf(request.target) } });
+  #forApp(request: Inbound, position: Position): Reply {
+    const room = this.#room;
+    const { tickets, over } = room;
+    if (isNotYet(position)) return json(notYetStatus(room, position));
+    if (!isPlaced(position)) return over ? json(bareStatus(room, over)) : this.refuse(request, position);
+
+    const ticket = position.ticket ?? tickets.issue(position.user, position);
+    const status = statusOf(room, position, ticket);
+    this.#addInvitationProblem(status, request, position);
+    if (position.ticket || !status.ticket) return json(status);
+    const shownUntil = tickets.claimedUntil(request);
+    if (position.until === 0 && shownUntil > 0 && shownUntil <= room.sale.now()) status.pass_expired = true;
+    return json(status, tickets.cookie(ticket));
+  }
+
+  #forBrowser(request: Inbound, position: Position): Reply {
+    const room = this.#room;
+    if (isNotYet(position) && !room.over) return this.#page.reply(request);
+    if (!isPlaced(position) || (room.over && !position.admitted)) return this.refuse(request, position);
+
+    const cookie = room.tickets.cookie(position.ticket ?? room.tickets.issue(position.user, position));
+    if (!position.admitted) return this.#page.reply(request, position.ticket ? undefined : cookie);
+    const hasWon = room.ballot && ballotStatus(room, room.ballot, position).result === 'won';
+    return hasWon ? this.#page.won(request, position.until, cookie) : redirect(nextPath(request.target), cookie);
+  }
+
+  #addInvitationProblem(status: RoomStatus, request: Inbound, { number, user, buyer }: BuyerPlace): void {
+    const { invitations, tickets, sale } = this.#room;
+    if (!invitations || laneIndexOf(number) > 0 || !invitations.isIn(request)) return;
+    const brought = invitations.read(request, buyer ?? tickets.alias('buyer', user), sale.now());
+    if (typeof brought === 'string') status.invitation = brought;
   }
 }
 
-function json(status: RoomStatus, lines: readonly string[]): Reply {
-  const headers = Headers.parsed([...lines, 'Content-Type', 'application/json']);
-  return new Reply(200, headers, Buffer.from(JSON.stringify(status)), status.poll_after ? 'queued' : 'served');
+function json(status: RoomStatus, cookie?: string): Reply {
+  const lines = [...NO_STORE, ...(cookie ? ['Set-Cookie', cookie] : []), 'Content-Type', 'application/json'];
+  const outcome = status.state === 'waiting' || status.state === 'not_started' ? 'queued' : 'served';
+  return new Reply(200, Headers.parsed(lines), Buffer.from(JSON.stringify(status)), outcome);
 }
 
-/** The `next` parameter, if it is a path on this site. A link to the room must not lead anywhere else. */
-function nextOf(target: string): string {
-  const next = new URLSearchParams(target.slice(target.indexOf('?') + 1)).get('next') ?? '/';
-  const url = URL.parse(next, DUMMY_ORIGIN);
-  return url?.origin === DUMMY_ORIGIN && /^\/(?!\/)/.test(url.pathname) ? url.pathname + url.search + url.hash : '/';
+const redirect = (location: string, cookie: string): Reply =>
+  reply({ status: 303, headers: { 'Cache-Control': 'no-store', 'Set-Cookie': cookie, Location: location } });
+
+function withCookie(answer: Reply, cookie: string | undefined): Reply {
+  if (cookie === undefined || answer instanceof Refusal) return answer;
+  const headers = Headers.parsed([...answer.headers.lines, 'Set-Cookie', cookie]);
+  return new Reply(answer.status, headers, answer.body, answer.outcome);
 }

@@ -2,13 +2,16 @@ import type { Host } from 'sluice-gateway/sdk';
 import type { Room } from './room.js';
 
 /** A room as operators see it. Every gateway has the figures of the whole room. */
-export function statsOf({ sale, sync, terms, allowed, over }: Room) {
-  const { joined = 0, drawn = 0, served = 0, admitted = 0 } = sync.mark ?? {};
-  const { name, state } = sale;
-  const waiting = over ? 0 : joined - served;
+export function statsOf({ sale, sync, view, terms, allowed, over }: Room) {
+  const countsOf = (count: (name: 'joined' | 'drawn' | 'served' | 'admitted') => number) => ({
+    ...{ waiting: over ? 0 : count('joined') - count('served'), admitted: count('admitted') },
+    ...{ joined: count('joined'), drawn: count('drawn'), serving: count('served') },
+  });
+  const lanes = view.mark?.lanes.map((lane) => ({ name: lane.name, ...countsOf((name) => lane[name]) })) ?? [];
   return {
-    ...{ sale: name, sale_state: state, waiting, admitted, rate: terms.rate },
-    ...{ inside: sync.inside, allowed, joined, drawn, serving: served, store_up: sync.reachable },
+    ...{ sale: sale.name, sale_state: sale.state, ...countsOf((name) => view.total(name)), rate: terms.rate },
+    ...{ inside: sync.inside, allowed, evicted: view.evictions, store_up: sync.reachable },
+    ...(lanes.length > 1 && { lanes }),
   };
 }
 
@@ -16,6 +19,7 @@ const GAUGES = {
   waiting: 'Places that the line has yet to reach.',
   admitted: 'Passes given since the room opened.',
   inside: 'Passes that are running and have not got a unit.',
+  evicted: 'Places that have been taken away.',
   rate: 'The most people let in each second.',
   store_up: "Whether the room's store answers.",
 } as const;

@@ -1,31 +1,64 @@
-import type { Inbound, ReadonlyHeaders, Sale, Step, Verdict, Watcher } from 'sluice-gateway/sdk';
+import {
+  type Buyers,
+  type Inbound,
+  type ReadonlyHeaders,
+  Refusal,
+  type Sale,
+  type Step,
+  type Watcher,
+} from 'sluice-gateway/sdk';
 import type { Answers } from './answers.js';
-import type { BuyerPlace, NoPlaceReason, Room } from './room.js';
+import type { Locator } from './locator.js';
+import { andThen, type BuyerPlace, isPlaced } from './position.js';
+import type { Room } from './room.js';
+import { isUsed } from './store/model.js';
 
-const hasPass = (position: BuyerPlace | NoPlaceReason): position is BuyerPlace & { admitted: true } =>
-  typeof position !== 'string' && position.admitted;
-
-/** Lets only buyers with a pass continue, except while the sale's product is an ordinary one. */
-export function guard(room: Room, answers: Answers): Step['onRequest'] {
-  const decide = (request: Inbound, position: BuyerPlace | NoPlaceReason): Verdict =>
-    hasPass(position) ? watchForPurchase(room, request, () => position) : answers.refuse(request, position);
-
-  // Not async: only a buyer whom this worker does not know has to wait for the store.
-  return (request) => {
+/**
+ * Lets only buyers with a pass continue, except while the sale's product is an ordinary one. A withdrawn pass still
+ * opens the route, and is stopped at the door.
+ */
+export const guard =
+  (room: Room, locator: Locator, answers: Answers): Step['onRequest'] =>
+  (request) => {
     if (room.sale.passes) return undefined;
-    const position = room.visit(request);
-    return position instanceof Promise ? position.then((known) => decide(request, known)) : decide(request, position);
+    return andThen(locator.visit(request, 'route'), (position) =>
+      isPlaced(position) && position.until > room.sale.now()
+        ? watchForPurchase(room, request, () => position)
+        : answers.refuse(request, position),
+    );
   };
-}
 
 /** The passes that the door has seen, by their requests. */
 type SeenPasses = WeakMap<Inbound, BuyerPlace>;
 
-/** Stops buyers without a pass who reach the stock by another route, or with a cart filled before the sale. */
-export function door(room: Room, answers: Answers, passes: SeenPasses): Sale['door'] {
+/**
+ * Stops buyers without a pass who reach the stock by another route, or with a cart filled before the sale. It also keeps
+ * units that have come back from passes that were given before.
+ */
+export function door(room: Room, locator: Locator, answers: Answers, buyers: Buyers, passes: SeenPasses): Sale['door'] {
+  const { sale, view, ballot } = room;
+
+  /** A ballot's other units are promised to other winners, so a winner can only go on with the hold that they have. */
+  async function mayClaimAgain(request: Inbound, round: number): Promise<boolean> {
+    // The claim is bound to fail, and its own refusal says more.
+    if (sale.refuses(1)) return true;
+    if (view.mark?.out || round < (view.mark?.round ?? 1)) return false;
+    if (!ballot) return true;
+    const buyer = await buyers.identify(request);
+    return !(buyer instanceof Refusal) && buyer.id !== undefined && sale.holds(buyer.id);
+  }
+
   return async (request) => {
-    const position = await room.visitToClaim(request);
-    if (!hasPass(position)) return answers.refuse(request, position);
+    let position = await locator.visitToClaim(request);
+    const isWithdrawn = isPlaced(position) && !position.admitted && position.until > sale.now();
+    if (isWithdrawn && sale.state === 'all_held') return sale.refuses(1) ?? answers.refuse(request, position);
+    // A unit has just come back, perhaps from this buyer's own rejected order. The store has yet to say whose it is.
+    if (isWithdrawn && view.mark?.out && sale.state === 'open') {
+      await room.sync.run();
+      position = await locator.visitToClaim(request);
+    }
+    if (!isPlaced(position) || !position.admitted) return answers.refuse(request, position);
+    if (isUsed(position.passState) && !(await mayClaimAgain(request, position.passState))) return answers.passUsed;
     passes.set(request, position);
     return undefined;
   };

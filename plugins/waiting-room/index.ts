@@ -1,10 +1,20 @@
 import { definePlugin, type Host, OptionError, type Sale, type Step } from 'sluice-gateway/sdk';
+import { adminRoutes } from './admin.js';
 import { Answers } from './answers.js';
-import { addGauges, statsOf } from './figures.js';
+import { documentServer } from './ballot/document.js';
+import { addGauges } from './figures.js';
 import { door, guard, guardClaims } from './guard.js';
-import { checkAgreement, type RoomTerms, schema, termsOf } from './options.js';
+import { lifecycleOf } from './lifecycle.js';
+import { Locator } from './locator.js';
+import { checkAgreement, type RoomOptions, type RoomTerms, schema, termsOf } from './options.js';
 import { WaitingPage } from './page.js';
+import { andThen } from './position.js';
 import { Room } from './room.js';
+import { WITHDRAWN } from './store/model.js';
+import { TEXTS } from './texts.js';
+
+/** A room is no check that another room's buyers have to pass. */
+const chain = { screens: false };
 
 interface RoomSetup {
   room: Room;
@@ -22,44 +32,47 @@ function saleInFile(name: string, { ledger }: Host): Sale {
   }
 }
 
-function setUp(terms: RoomTerms, host: Host, rooms: Map<string, RoomSetup>): Step {
-  const room = new Room(saleInFile(terms.sale, host), terms, host);
-  const path = `/.sluice/room/${terms.sale}`;
-  const answers = new Answers(room, path, new WaitingPage(path, host.gateway.configDir, terms.template));
+function setUp(options: RoomOptions, host: Host, rooms: Map<string, RoomSetup>): Step {
+  const sale = saleInFile(options.sale, host);
+  const room = new Room(sale, termsOf(options, sale, host), host);
+  const locator = new Locator(room, host);
+  const answers = new Answers(room, new WaitingPage(room.path, host, room.terms));
   const passes = new WeakMap();
-  const handlers = { route: guard(room, answers), claims: guardClaims(room, passes) };
-  room.sale.door = door(room, answers, passes);
-  rooms.set(terms.sale, { room, route: host.route, handlers });
+  const handlers = { route: guard(room, locator, answers), claims: guardClaims(room, passes) };
+  rooms.set(options.sale, { room, route: host.route, handlers });
 
-  host.gateway.endpoint('room', (request) => {
-    if (request.path !== path) return undefined;
-    const position = room.visit(request);
-    if (position instanceof Promise) return position.then((known) => answers.poll(request, known));
-    return answers.poll(request, position);
-  });
-  host.gateway.admin({
-    method: 'GET',
-    path: '/v1/rooms',
-    handle: () => Promise.all([...rooms.values()].map(({ room }) => room.sync.run().then(() => statsOf(room)))),
-  });
-
+  sale.door = door(room, locator, answers, host.buyers, passes);
+  sale.passUntil = (request) => {
+    const pass = locator.peek(request);
+    return pass && pass.state !== WITHDRAWN ? pass.until : 0;
+  };
+  host.gateway.endpoint('room', (request) =>
+    request.path === room.path
+      ? andThen(locator.visit(request, 'poll'), (position) => answers.poll(request, position))
+      : undefined,
+  );
+  if (room.ballot) host.gateway.endpoint('room', documentServer(room, room.ballot));
+  const allRooms = () => [...rooms.values()].map((setup) => setup.room);
+  for (const route of adminRoutes(allRooms, host)) host.gateway.admin(route);
   addGauges(host, room);
+
   return {
-    onRequest: handlers[terms.guard],
-    prepare: () => room.prepare(),
-    activate: () => room.activate(),
-    close: () => room.close(),
+    onRequest: handlers[options.guard],
+    chain,
+    hasJoined: (request) => locator.peek(request) !== undefined,
+    ...lifecycleOf(room, host),
   };
 }
 
 export default definePlugin({
   name: 'waiting-room',
   schema,
+  texts: TEXTS,
   create(options, host) {
     const rooms = host.state.perConfig('rooms', () => new Map<string, RoomSetup>());
     const first = rooms.get(options.sale);
-    if (!first) return setUp(termsOf(options, host), host, rooms);
+    if (!first) return setUp(options, host, rooms);
     checkAgreement(options, first.room.terms, first.route);
-    return { onRequest: first.handlers[options.guard] };
+    return { onRequest: first.handlers[options.guard], chain };
   },
 });

@@ -1,8 +1,12 @@
 import type { Field, Host, Inbound, Keyring } from 'sluice-gateway/sdk';
-import { FORMAT } from './model.js';
+import { FORMAT } from './store/model.js';
 
 const SHAPE = new RegExp(`^(${FORMAT}\\.([\\da-f]{12})\\.(\\d{1,9})\\.(\\d{1,15}))\\.([\\w-]{22})(\\.[\\w-]{22})?$`);
 const COOKIE_SECONDS = 7 * 86_400;
+
+/** A value for Set-Cookie. */
+export const setCookie = (name: string, value: string): string =>
+  `${name}=${value}; Path=/; Max-Age=${COOKIE_SECONDS}; HttpOnly; SameSite=Lax`;
 
 export interface TicketContent {
   readonly epoch: string;
@@ -31,10 +35,15 @@ export class Tickets {
 
   /** The request's ticket, if it was issued to this session. */
   read(request: Inbound, user: string): RoomTicket | undefined {
-    const text = request.headers.get('room-ticket') ?? this.#cookie.read(request) ?? '';
+    const text = this.#textIn(request);
     const [, signed, epoch = '', number, until, signature = '', suffix = ''] = SHAPE.exec(text) ?? [];
     if (!signed || !this.#keyring.verify(`ticket ${signed}${suffix} ${user}`, signature)) return undefined;
     return { epoch, number: Number(number), until: Number(until), buyer: suffix.slice(1) || undefined, text };
+  }
+
+  /** When the pass in the request's ticket ends, by the ticket's own word. It is good only for telling the buyer. */
+  claimedUntil(request: Inbound): number {
+    return Number(SHAPE.exec(this.#textIn(request))?.[4] ?? 0);
   }
 
   issue(user: string, { epoch, number, until, buyer }: TicketContent): string {
@@ -45,11 +54,15 @@ export class Tickets {
 
   /** A value for Set-Cookie. */
   cookie(ticket: string): string {
-    return `${this.#name}=${ticket}; Path=/; Max-Age=${COOKIE_SECONDS}; HttpOnly; SameSite=Lax`;
+    return setCookie(this.#name, ticket);
   }
 
   /** A keyed hash, so that the store never holds a session cookie or an address. */
   alias(kind: 'buyer' | 'address', value: string): string {
     return this.#keyring.sign(`${kind} ${value}`);
+  }
+
+  #textIn(request: Inbound): string {
+    return request.headers.get('room-ticket') ?? this.#cookie.read(request) ?? '';
   }
 }

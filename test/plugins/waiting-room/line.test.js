@@ -196,12 +196,20 @@ t.test('an order that is queued uses its pass, like one that the shop has answer
   }
 });
 
-t.test('visitors, whom anyone can mint, get twenty places to an address', async (t) => {
+t.test('a visitor gets a place only after returning the cookie, and twenty to an address', async (t) => {
   const { gateway } = await startRoom(t, { shop, user: 'visitor' });
-  const answers = await inParallel(22, 1, () => gateway.send(ROOM));
+  const cookiesOf = ({ headers }) => headers['set-cookie'].map((line) => line.split(';')[0]).join('; ');
+  const first = await inParallel(22, 1, () => gateway.send(ROOM));
+  t.has(first[0].json, { state: 'waiting', needs_cookie: true, poll_after: 1, place: undefined, ticket: undefined });
+  t.equal((await gateway.send(ROOM, { headers: AS_BROWSER })).status, 200, 'a browser is not redirected');
+  t.has(await gateway.send('/products/42'), { reason: 'waiting', headers: { 'retry-after': '1' } });
+  t.has(await figures(gateway), { joined: 0 });
+
+  const answers = await inParallel(22, 1, (index) =>
+    gateway.send(ROOM, { headers: { cookie: cookiesOf(first[index]) } }),
+  );
   t.same(tally(answers.map(({ result }) => result)), { 200: 20, limit_reached: 2 });
-  const cookies = answers[4].headers['set-cookie'].map((line) => line.split(';')[0]);
-  for (const cookie of [cookies.join('; '), cookies.find((pair) => pair.startsWith('sluice_visitor='))]) {
+  for (const cookie of [cookiesOf(first[4]), `${cookiesOf(first[4])}; ${cookiesOf(answers[4])}`]) {
     t.has((await gateway.send(ROOM, { headers: { cookie } })).json, { place: 5 });
   }
 });

@@ -1,0 +1,179 @@
+import { type Buyer, type Buyers, type Host, type Inbound, Refusal, refusal, Unreadable } from 'sluice-gateway/sdk';
+import { type Applicant, Joiner } from './joiner.js';
+import { andThen, type BuyerPlace, type Eventually, isPlaced, type NoPlace, type Position } from './position.js';
+import type { Room } from './room.js';
+import { type LineState, laneIndexOf, RUNNING, type Spent, WITHDRAWN } from './store/model.js';
+import type { KnownPass } from './sync/line-view.js';
+import type { RoomTicket } from './ticket.js';
+
+const BANNED = refusal('blocked');
+const NO_PASS: KnownPass = { until: 0, state: RUNNING };
+
+/** Where a buyer asks. Only a poll joins a sale that has sold out, so that refusing its orders stays free. */
+type VisitKind = 'poll' | 'route';
+
+interface RoomVisitor {
+  readonly request: Inbound;
+  readonly kind: VisitKind;
+  readonly user: string;
+  /** As in a ticket. */
+  readonly buyer: string | undefined;
+  readonly account?: string | undefined;
+}
+
+/** Finds the position of a request's buyer, and asks the store only about unknown buyers. */
+export class Locator {
+  readonly #room: Room;
+  readonly #joiner: Joiner;
+  readonly #buyers: Buyers;
+  readonly #gateway: Host['gateway'];
+
+  constructor(room: Room, host: Host) {
+    this.#room = room;
+    this.#joiner = new Joiner(room, host);
+    this.#buyers = host.buyers;
+    this.#gateway = host.gateway;
+    // Compiled for `sluice explain` and `sluice check`.
+    host.field('user');
+  }
+
+  /** Gives the buyer a place if they have none, and counts as a sign that they are still there. */
+  visit(request: Inbound, kind: VisitKind): Eventually<Position> {
+    const { tickets, sale, sync, view } = this.#room;
+    const buyers = this.#buyers;
+    const user = buyers.sessionOf(request);
+    if (user === undefined) return 'no_user';
+    const shown = tickets.read(request, user);
+    const isOurs = shown !== undefined && shown.epoch === view.mark?.epoch;
+    if (this.#gateway.bans.has(request)) {
+      if (isOurs) sync.evict(shown.number, sale.now());
+      return isOurs ? 'evicted' : BANNED;
+    }
+    // A ticket saves the look-up, also one that was issued before the config had accounts.
+    if (!buyers.byAccount || isOurs || (shown && shown.until > sale.now())) {
+      return this.#visitAs({ request, kind, user, buyer: shown?.buyer }, shown);
+    }
+    // A ballot's entrant can always ask for their result.
+    const closed = kind === 'poll' && this.#room.ballot ? undefined : this.#closedTo(kind);
+    if (closed) return closed;
+    const screened = buyers.needsLookup(request) ? this.#joiner.screen(request) : undefined;
+    const identified = andThen(screened, (refused) => refused ?? this.#identify(request));
+    return andThen(identified, (buyer) => this.#visitAsBuyer({ request, kind, user }, buyer));
+  }
+
+  /** As `visit`, before a claim. A session may have changed accounts since its ticket was issued, and one pass serves one. */
+  async visitToClaim(request: Inbound): Promise<Position> {
+    const position = await this.visit(request, 'route');
+    if (!isPlaced(position) || !position.admitted || !position.buyer) return position;
+    const buyer = orReason(await this.#buyers.identify(request));
+    const isSame = typeof buyer !== 'string' && this.#room.tickets.alias('buyer', buyer.id ?? '') === position.buyer;
+    return isSame ? position : this.#visitAsBuyer({ request, kind: 'route', user: position.user }, buyer);
+  }
+
+  /** What the request's ticket proves, if it is of the present line. It makes no call, and is no sign of life. */
+  peek(request: Inbound): KnownPass | undefined {
+    const { tickets, view } = this.#room;
+    let shown: RoomTicket | undefined;
+    try {
+      const user = this.#buyers.sessionOf(request);
+      shown = user === undefined ? undefined : tickets.read(request, user);
+    } catch (error) {
+      if (!(error instanceof Unreadable)) throw error;
+    }
+    if (!shown || shown.epoch !== view.mark?.epoch || view.evicted.has(shown.number)) return undefined;
+    return this.#passOf(shown.number, view.placeOf(shown.number), shown);
+  }
+
+  #identify(request: Inbound): Eventually<Buyer | NoPlace> {
+    return andThen(this.#buyers.identify(request, 'paced'), orReason);
+  }
+
+  #visitAsBuyer(visit: Omit<RoomVisitor, 'buyer'>, buyer: Buyer | NoPlace): Eventually<Position> {
+    if (typeof buyer === 'string' || buyer instanceof Refusal) return buyer;
+    if (buyer.id === undefined) return 'no_user';
+    const alias = this.#room.tickets.alias('buyer', buyer.id);
+    return this.#visitAs({ ...visit, buyer: alias, account: buyer.account }, undefined);
+  }
+
+  #visitAs(visitor: RoomVisitor, shown: RoomTicket | undefined): Eventually<Position> {
+    const { view, sale, terms } = this.#room;
+    const { mark } = view;
+    const now = sale.now();
+    if (shown && shown.epoch !== mark?.epoch && shown.until > now) {
+      const { text: ticket, ...content } = shown;
+      return { ...content, user: visitor.user, ticket, admitted: true, passState: RUNNING, place: undefined };
+    }
+    if (!mark) return this.#room.over ?? 'store_unavailable';
+    const ours = shown?.epoch === mark.epoch ? shown : undefined;
+    const held = ours && this.#positionAt(visitor, ours.number, ours, now);
+    if (held && !Array.isArray(held)) return held;
+
+    const applicant = this.#applicantOf(visitor);
+    const number = this.#joiner.known(applicant.alias);
+    const known = number > 0 ? this.#positionAt(visitor, number, ours, now) : held;
+    if (known && !Array.isArray(known)) return known;
+    const closed = now < (terms.ballot?.opens_at ?? 0) && !mark.closed ? 'not_open' : this.#closedTo(visitor.kind);
+    // A ballot's entrant is told their result, also when there is no line to join again.
+    if (closed) return known && visitor.kind === 'poll' ? this.#placeAt(visitor, known[0], ours, now) : closed;
+    return andThen(this.#joiner.join(applicant, known), (joined) => {
+      if (typeof joined !== 'number') return joined;
+      const position = this.#positionAt(visitor, joined, ours, sale.now());
+      return Array.isArray(position) ? this.#placeAt(visitor, joined, ours, sale.now()) : position;
+    });
+  }
+
+  /** Buyers with unpaid holds may return without tickets, so unknown buyers are looked up while any hold remains. */
+  #closedTo(kind: VisitKind): 'sold_out' | 'ended' | undefined {
+    const { over, sale } = this.#room;
+    return sale.reserved > 0 || (over === 'sold_out' && kind === 'poll') ? undefined : over;
+  }
+
+  #applicantOf({ request, user, buyer, account }: RoomVisitor): Applicant {
+    return { request, user, account, alias: buyer ?? this.#room.tickets.alias('buyer', user) };
+  }
+
+  /** The position of the buyer with this number, unless the number has been spent. */
+  #positionAt(
+    visitor: RoomVisitor,
+    number: number,
+    shown: RoomTicket | undefined,
+    now: number,
+  ): Eventually<Position> | Spent {
+    const { view, invitations, ballot } = this.#room;
+    const barredUntil = view.evicted.get(number);
+    if (barredUntil !== undefined) return barredUntil > now ? 'evicted' : [number, 0];
+    const position = this.#placeAt(visitor, number, shown, now);
+    const { until, passState, place = 0 } = position;
+    if (until > 0) return until <= now && passState !== WITHDRAWN ? [number, place] : position;
+
+    if (!invitations || laneIndexOf(number) > 0 || !invitations.isIn(visitor.request)) return position;
+    // An entry in a ballot that has closed is worth more than a late place in any lane.
+    if (ballot && view.mark?.closed) return position;
+    return andThen(this.#joiner.upgrade(this.#applicantOf(visitor), number), (upgraded) =>
+      upgraded === number ? position : this.#placeAt(visitor, upgraded, undefined, now),
+    );
+  }
+
+  #placeAt({ user, buyer }: RoomVisitor, number: number, shown: RoomTicket | undefined, now: number): BuyerPlace {
+    const { view, sync, pace } = this.#room;
+    const { epoch } = view.mark as LineState;
+    const place = view.placeOf(number);
+    const { until, state: passState } = this.#passOf(number, place, shown);
+    const wantsPass = until === 0 || passState === WITHDRAWN;
+    const isNear = place !== undefined && view.ahead(place) < pace.reach;
+    if (wantsPass && isNear && !view.evicted.has(number)) sync.see(place, now);
+    const ticket = shown?.number === number && shown.epoch === epoch && shown.until === until ? shown.text : undefined;
+    return { user, buyer, epoch, number, until, ticket, admitted: !wantsPass && until > now, passState, place };
+  }
+
+  /** A ticket may have a pass that this worker has yet to hear of. */
+  #passOf(number: number, place: number | undefined, shown: RoomTicket | undefined): KnownPass {
+    const known = (place !== undefined && this.#room.view.passes.get(place)) || NO_PASS;
+    return shown?.number === number && shown.until > known.until ? { until: shown.until, state: RUNNING } : known;
+  }
+}
+
+function orReason(buyer: Buyer | Refusal): Buyer | 'no_user' | 'overloaded' | 'upstream_failed' {
+  if (!(buyer instanceof Refusal)) return buyer;
+  return buyer.reason === 'no_user' || buyer.reason === 'overloaded' ? buyer.reason : 'upstream_failed';
+}

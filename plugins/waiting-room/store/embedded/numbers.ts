@@ -1,0 +1,76 @@
+// Handing out numbers, and taking them away. It matches numbers.lua.
+import {
+  ADDRESS_FULL,
+  BATCH_SIZE,
+  capacityOf,
+  INVITATION_USED,
+  type Join,
+  NOT_INVITED,
+  ROOM_FULL,
+  type SyncRequest,
+} from '../model.js';
+import type { StoredLane, StoredLine } from './line.js';
+
+export function evict(line: StoredLine, number: number, barredUntil: number): void {
+  if (!line.data.evicted.has(number)) line.record(['evicted', number, barredUntil]);
+}
+
+/** Returns how many of the bans are done with. */
+export function takeBans(line: StoredLine, { bans }: SyncRequest): number {
+  let left = BATCH_SIZE;
+  for (const [index, tag] of bans.entries()) {
+    // As text, which is Redis's order.
+    const numbers = line.data.tagged.get(tag)?.sort().splice(0, left) ?? [];
+    for (const number of numbers) evict(line, number, line.now);
+    left -= numbers.length;
+    if (left === 0) return index;
+  }
+  return bans.length;
+}
+
+export function move(line: StoredLine, from: string, to: string): void {
+  const { numbers, entries } = line.data;
+  const number = numbers.get(from);
+  if (!number || numbers.get(to)) return;
+  line.record(['join', to, number, '']);
+  line.record(['join', from, 0, '']);
+  const entry = entries.get(number);
+  if (entry) line.record(['entry', number, to, entry]);
+}
+
+export function join(line: StoredLine, report: SyncRequest, asked: Join): number {
+  const { numbers, evicted, ends, withdrawn } = line.data;
+  const old = numbers.get(asked.buyer);
+  if (!old) return asked.lane ? append(line, report, line.laneNamed(asked.lane), asked, 0) : NOT_INVITED;
+
+  const sameLine = report.known?.epoch === line.head.epoch;
+  const barredUntil = evicted.get(old);
+  if (barredUntil === undefined && sameLine && old === asked.replaces) {
+    return append(line, report, line.laneNamed(asked.lane), asked, old);
+  }
+  const [spentNumber, place = 0] = asked.spent ?? [];
+  const isSpent = sameLine && spentNumber === old && (ends.get(place) ?? 0) <= line.now && !withdrawn.has(place);
+  if (barredUntil === undefined ? !isSpent : barredUntil > line.now) return old;
+  const lane = line.laneOf(report.invitation_only ? old : 0);
+  return append(line, report, lane, { ...asked, invitation: undefined, replaces: undefined }, old);
+}
+
+/** `old` is the number that the buyer had, or 0. */
+function append(line: StoredLine, report: SyncRequest, lane: StoredLane | undefined, asked: Join, old: number): number {
+  const { buyer, address, tags, invitation, entry } = asked;
+  const { addresses, invitations } = line.data;
+  if (!lane || line.lanes.reduce((sum, { state }) => sum + state.joined, 0) >= capacityOf(report)) return ROOM_FULL;
+  const [id, uses = 0] = invitation ?? [];
+  if (id && (invitations.has(`${id} ${buyer}`) || (invitations.get(id) ?? 0) >= uses)) return INVITATION_USED;
+  const isCounted = !old && report.per_address > 0;
+  if (isCounted && (addresses.get(address) ?? 0) >= report.per_address) return ADDRESS_FULL;
+
+  if (id) line.record(['invited', id, buyer]);
+  if (old && old === asked.replaces) evict(line, old, 0);
+  const { state, base } = lane;
+  const number = base + ++state.joined;
+  line.record(['join', buyer, number, isCounted ? address : '', tags]);
+  if (entry && !line.head.closed) line.record(['entry', number, buyer, entry]);
+  if (line.head.closed && state.joined <= state.served + report.reach) lane.notePresent(number, line.now);
+  return number;
+}
