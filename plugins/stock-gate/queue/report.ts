@@ -20,7 +20,7 @@ const order = z.union([z.string(), z.int().transform(String)], EXPECTED_ORDER).r
 
 const answer = z
   .object({
-    status: optional(count(200, 599)),
+    status: optional(z.coerce.number('expected a number').pipe(count(200, 599))),
     headers: optional(z.record(z.string(), z.string('expected text'))),
     body: optional(z.string('expected text')),
     json: optional(z.unknown()),

@@ -25,7 +25,7 @@ export async function roundTrip(t, broker, { to, orders, replies }) {
     { type: 'order', replyTo: replies, json: { claims: [{ id: sold, sku: '42', quantity: 1 }] } },
   );
 
-  const success = { id: sold, result: 'success', order: 7, answer: { status: 201, json: { order: 7 } } };
+  const success = { id: sold, result: 'success', order: 7, answer: { status: '201', json: { order: 7 } } };
   for (const body of [
     Buffer.from('not JSON'),
     { id: sold },

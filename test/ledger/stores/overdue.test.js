@@ -87,3 +87,25 @@ onBothLedgers(
     t.match((await apply({ op: 'find', id })).found, [{ state: 'in_doubt', order: '7' }]);
   },
 );
+
+onBothLedgers(t, 'an order whose gateway died while publishing is sent again only if idempotent', async (t, ledger) => {
+  const { apply, clock } = await openSale(t, ledger, 2);
+  const queue = { backlog: 2, max_tries: 5, request: 'sealed', report: { within: 5000, sells: true } };
+  const terms = { op: 'claim', quantity: 1, ...TERMS, hold: 2000 };
+  await apply({ ...terms, id: 's.once', buyer: 'a', queue });
+  await apply({ ...terms, id: 's.again', buyer: 'b', queue: { ...queue, idempotent: true } });
+  const take = async (attempt) => (await apply({ op: 'take', attempt, within: 1000, count: 2 })).claims;
+  await take('dead');
+  clock.advance(1000);
+  t.same(
+    (await take('live')).map(({ id }) => id),
+    ['s.again'],
+  );
+  await apply({ op: 'published', id: 's.again', attempt: 'live' });
+  await apply({ op: 'untake', attempt: 'live' });
+  clock.advance(4999);
+  t.same(await take('later'), []);
+  t.match((await apply({ op: 'status' })).status, { queued: 2, in_doubt: 0 }, 'both outlast their age limit');
+  clock.advance(1);
+  t.match((await apply({ op: 'status' })).status, { queued: 0, in_doubt: 2 });
+});

@@ -13,7 +13,8 @@ import type { Gate } from '../gate.js';
 import { orderMessage } from './order-message.js';
 import type { Delivery, DeliveryResult, OrderSink } from './sink.js';
 
-const CONFIRM_TIMEOUT_MS = 10_000;
+/** Short, since a dead gateway's turns count toward `concurrency` for as long as a publish may take. */
+const CONFIRM_TIMEOUT_MS = 5000;
 /** The longest that a `Publisher` waits for its connection. */
 const CONNECT_TIMEOUT_MS = 5000;
 
