@@ -18,9 +18,13 @@ const MAX_WAITING_SALES = 128;
 const UNKNOWN_BUYERS = { rate: 1000, capacity: 2000, share: 20, maxWait: 1000 };
 const MAX_KNOWN_BUYERS = 100_000;
 
-/** The buyers of one sale's next call. Its result is undefined if the store did not answer. */
-interface BuyerBatch extends PromiseWithResolvers<Map<string, BuyerClaims> | undefined> {
+/** By buyer. Undefined if the store was not asked, or did not answer. */
+type ClaimsByBuyer = Map<string, BuyerClaims> | undefined;
+
+/** The buyers of one sale's next call, and the requests that wait for it. */
+interface BuyerBatch {
   readonly buyers: Set<string>;
+  readonly waiters: ((found: ClaimsByBuyer) => void)[];
 }
 
 /** Whether the store could have anything to tell. Asking would make an idle sale poll, or open one that has no ledger. */
@@ -54,25 +58,26 @@ export class BuyerReader {
     return found.get(buyer);
   }
 
-  #join(sale: LiveSale, buyer: string): BuyerBatch['promise'] | undefined {
+  #join(sale: LiveSale, buyer: string): Promise<ClaimsByBuyer> | undefined {
     let batch = this.#batches.get(sale);
     if (!batch) {
       if (this.#batches.size >= MAX_WAITING_SALES) return undefined;
-      batch = { buyers: new Set(), ...Promise.withResolvers() };
+      batch = { buyers: new Set(), waiters: [] };
       this.#batches.set(sale, batch);
       void this.#rounds.run();
     }
     const isFull = batch.buyers.size >= (this.#known?.has(buyer) ? BUYERS_PER_CALL : UNKNOWN_PER_CALL);
     if (isFull && !batch.buyers.has(buyer)) return undefined;
     batch.buyers.add(buyer);
-    return batch.promise;
+    return new Promise((resolve) => batch.waiters.push(resolve));
   }
 
   async #runRound(): Promise<void> {
-    const calls = [...this.#batches].slice(0, SALES_PER_ROUND).map(async ([sale, { buyers, resolve }]) => {
+    const calls = [...this.#batches].slice(0, SALES_PER_ROUND).map(async ([sale, { buyers, waiters }]) => {
       this.#batches.delete(sale);
       const result = sale.view.outage ? undefined : await sale.sync.call({ op: 'buyers', buyers: [...buyers] });
-      resolve(result?.code === 'ok' ? new Map(result.buyers?.map((one) => [one.buyer, one])) : undefined);
+      const found = result?.code === 'ok' ? new Map(result.buyers?.map((one) => [one.buyer, one])) : undefined;
+      for (const resolve of waiters) resolve(found);
     });
     await Promise.all(calls);
     if (this.#batches.size > 0) void this.#rounds.run();
