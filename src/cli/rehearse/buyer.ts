@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { LimitFunction } from 'p-limit';
 import { parseCookie } from 'undici';
 import { parseJson, z } from '../../sdk/index.js';
+import { passChallenge } from './challenge.js';
 import type { CrowdAnswer, CrowdClient, Stage } from './client.js';
 import { fill, type Plan, type PlannedMessage, type PlannedRequest } from './plan.js';
 
@@ -9,6 +11,7 @@ const MAX_COOKIES = 50;
 const MAX_PAUSE_SECONDS = 60;
 const TRANSIENT_REASONS = ['shed', 'overloaded', 'rate_limited', 'circuit_open', 'store_unavailable'];
 const QUEUE_PATH = '/.sluice/orders/';
+const CHALLENGE_PATH = /^\/\.sluice\/challenge\/[\w-]+$/;
 
 const place = z.object({ state: z.string(), sale_state: z.string(), poll_after: z.number().optional() });
 
@@ -33,6 +36,8 @@ export interface CrowdContext {
   patience: number;
   /** Only the orders that were queued or accepted: behind a stock gate, about as many as the stock. */
   orders: PlacedOrder[];
+  /** Limits the buyers who solve a challenge at once. */
+  solvers: LimitFunction;
   stopped: boolean;
 }
 
@@ -52,6 +57,8 @@ export class RehearsedBuyer {
   readonly #accepted = new Map<PlacedOrder, Map<string, string>>();
   #values: Map<string, string>;
   #allHeldSince: number | undefined;
+  /** The challenge being solved, which a double click shares. */
+  #solving: Promise<boolean> | undefined;
 
   constructor(context: CrowdContext, number: number, id: string) {
     this.#context = context;
@@ -165,7 +172,23 @@ export class RehearsedBuyer {
     return Date.now() - this.#allHeldSince < this.#context.patience;
   }
 
+  /** A request that meets a challenge is sent again once that is solved. The clearance travels in its cookie. */
   async #send(stage: Stage, request: PlannedMessage, read: boolean): Promise<CrowdAnswer> {
+    const context = this.#context;
+    const answer = await this.#sendOnce(stage, request, read);
+    const [path = ''] = answer.header('challenge-path');
+    if (answer.reason !== 'challenge_required' || !CHALLENGE_PATH.test(path)) return answer;
+    const post = (headers: Record<string, string>) =>
+      this.#sendOnce('challenge', { method: 'POST', path, headers: { ...request.headers, ...headers } }, true);
+    this.#solving ??= context
+      .solvers(() => !context.stopped && passChallenge(post, context))
+      .finally(() => {
+        this.#solving = undefined;
+      });
+    return (await this.#solving) ? this.#sendOnce(stage, request, read) : answer;
+  }
+
+  async #sendOnce(stage: Stage, request: PlannedMessage, read: boolean): Promise<CrowdAnswer> {
     const { client, plan } = this.#context;
     const headers = { 'x-forwarded-for': this.#address, ...plan.headers, ...request.headers };
     const message = fill({ ...request, headers }, this.#values);

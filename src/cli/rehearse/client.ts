@@ -7,7 +7,7 @@ import type { PlannedMessage } from './plan.js';
 const ANSWER_TIMEOUT_MS = 60_000;
 const MAX_READ_BYTES = 2 ** 20;
 
-export const STAGES = ['view', 'room', 'order', 'queue', 'pay'] as const;
+export const STAGES = ['view', 'challenge', 'room', 'order', 'queue', 'pay'] as const;
 export type Stage = (typeof STAGES)[number];
 
 export interface CrowdAnswer {

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import pLimit from 'p-limit';
 import { type CrowdContext, type PlacedOrder, RehearsedBuyer } from './buyer.js';
+import { MAX_SOLVERS } from './challenge.js';
 import { CrowdClient, type StageFigures } from './client.js';
 import { arrivals, BEHAVIOURS, type Kind } from './mix.js';
 import type { Plan } from './plan.js';
@@ -39,7 +40,15 @@ export async function sendCrowd(options: CrowdOptions, sale: string): Promise<Cr
   const { plan, kinds, patience, ids, signal, onProgress } = options;
   const buyers = [...kinds.values()].reduce((sum, count) => sum + count, 0);
   const client = new CrowdClient(options.url, options.concurrency);
-  const context: CrowdContext = { client, plan, sale, patience, orders: [], stopped: signal?.aborted ?? false };
+  const context: CrowdContext = {
+    client,
+    plan,
+    sale,
+    patience,
+    orders: [],
+    solvers: pLimit(MAX_SOLVERS),
+    stopped: signal?.aborted ?? false,
+  };
   const won = new Map<Kind, number>();
   // A second rehearsal must not meet the first one's `per_user` and rate limits.
   const run = randomBytes(4).toString('hex');

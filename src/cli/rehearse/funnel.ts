@@ -2,7 +2,16 @@ import { GATEWAY_LAYER, UPSTREAM_LAYER } from '../../server/plugins/loader.js';
 import type { AdminPort } from './admin.js';
 
 /** The metrics do not say how the chains are ordered, so layers are shown as they usually stand. */
-const FIRST = [GATEWAY_LAYER, 'waiting-room', 'cache', 'rate-limit', 'random-fail', 'hash-route', 'circuit-breaker'];
+const FIRST = [
+  GATEWAY_LAYER,
+  'challenge',
+  'waiting-room',
+  'cache',
+  'rate-limit',
+  'random-fail',
+  'hash-route',
+  'circuit-breaker',
+];
 const LAST = ['stock-gate', 'checkout', UPSTREAM_LAYER];
 
 /** `sluice_requests_total` by plugin and outcome. It counts each request once, at the layer that ended it. */
