@@ -1,5 +1,7 @@
 -- wrk's script: many distinct buyers with a browser's headers, one request at a time on each connection.
--- Arguments: method, path, buyers, "keep-alive" or "close", and to check every answer, its status and a part of its body.
+-- The path /form is asked for as a page, and any other as JSON.
+-- Arguments: method, path, buyers, "keep-alive" or "close", more header lines, and to check every answer, its status and
+-- a part of its body.
 
 local requests, at = {}, 0
 local status, marker
@@ -15,11 +17,11 @@ function init(args)
     'User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36',
     -- LuaJIT hashes only a few bytes of a string, among them the middle ones: those must differ, or this takes minutes.
     'Cookie: theme=dark; sid=%s; tracking=%s',
-    'Accept: application/json, text/plain, */*',
+    path == '/form' and 'Accept: text/html,application/xhtml+xml,*/*;q=0.8' or 'Accept: application/json, text/plain, */*',
     'Accept-Language: en-GB,en;q=0.9',
     'Accept-Encoding: gzip, deflate, br',
     'Referer: https://shop.example/products/42',
-    'Sec-Fetch-Mode: cors',
+    args[5] .. 'Sec-Fetch-Mode: cors',
     'X-Forwarded-For: 100.%d.%d.%d',
     body == '' and '\r\n' or 'Content-Type: application/json\r\nContent-Length: ' .. #body .. '\r\n\r\n' .. body,
   }, '\r\n')
@@ -30,7 +32,7 @@ function init(args)
   end
 
   -- wrk skips parsing answers into tables when there is no such function.
-  status, marker = tonumber(args[5]), args[6]
+  status, marker = tonumber(args[6]), args[7]
   if not status then response = nil end
 end
 

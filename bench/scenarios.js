@@ -58,6 +58,8 @@ export const SCENARIOS = {
     target: 1,
     contenders: { ...soldOutContenders, fastify: node('fastify-gate'), floor: node('floor') },
   },
+  // The peers have no page to compare with, so run it with --against, or beside sold-out.
+  'sold-out-page': { work: { ...SOLD_OUT, path: '/form' }, contenders: { sluice: soldOutContenders.sluice } },
   'rate-limit': {
     // nginx's slowest rate lets each address through once a minute.
     work: { method: 'GET', path: '/limited', buyers: 1000, status: 429, marker: 'rate_limited', strays: 1000 },

@@ -6,9 +6,11 @@ import { cpuTime, LOAD_CORE } from './process.js';
 const SCRIPT = fileURLToPath(new URL('crowd.lua', import.meta.url));
 const CONNECTIONS = 64;
 
-async function wrk(server, { method, path, buyers = 200_000, connection = 'keep-alive' }, seconds, check = []) {
+async function wrk(server, work, seconds, check = []) {
+  const { method, path, buyers = 200_000, connection = 'keep-alive', headers = [] } = work;
+  const lines = headers.map((line) => `${line}\r\n`).join('');
   const load = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '--timeout', '5s', '-s', SCRIPT, server.url];
-  const args = ['-c', LOAD_CORE, 'wrk', ...load, '--', method, path, buyers, connection, ...check];
+  const args = ['-c', LOAD_CORE, 'wrk', ...load, '--', method, path, buyers, connection, lines, ...check];
   const { stdout } = await promisify(execFile)('taskset', args);
   return JSON.parse(stdout.trim().split('\n').at(-1));
 }
