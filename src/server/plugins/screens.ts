@@ -23,7 +23,6 @@ const isSame = (a: ChainEntry, b: ChainEntry) => a.plugin === b.plugin && isDeep
 /** Makes `host.gateway.screen()` for the step of `plugin` that is being created, after all that `route` has so far. */
 export function screenBefore(route: Route, plugin: string, shared: { readonly context: PipelineContext }): Screen {
   const entries = route.chain.filter(screens);
-  if (entries.length === 0) return () => undefined;
   const screened = new WeakSet<Request>();
   const layersByOrigin = new Map<Route | undefined, Layer[]>();
   const errors = { onError: route.errorLogger(plugin) };
@@ -62,6 +61,8 @@ export function screenBefore(route: Route, plugin: string, shared: { readonly co
   return (inbound) => {
     const request = inbound as Request;
     if (request.route === route || screened.has(request)) return undefined;
+    // Without earlier steps, the step itself may still read a JWT that the request's own route has not verified.
+    if (entries.length === 0 && !(request.route && route.needs.token)) return undefined;
     const pass = (refused: Awaited<ReturnType<Screen>>) => {
       if (!refused) screened.add(request);
       return refused;
