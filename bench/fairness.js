@@ -1,70 +1,26 @@
-// Who wins a sale that bots attend, with a waiting room and without. docs/plugins/waiting-room.md gives the method.
-import { program } from 'commander';
-import { spawnGateway } from '../test/support/gateway.js';
-import { startRedis } from '../test/support/redis.js';
-import { figures, roomConfig } from '../test/support/room.js';
-import { saleConfig, units } from '../test/support/sale.js';
-import { inScope, whole } from '../test/support/script.js';
-import { startShop } from '../test/support/shop.js';
-import { BOT_SHARE, Crowd } from './fairness-crowd.js';
+// Who wins a sale that bots attend. docs/plugins/waiting-room.md gives the method, and docs/fairness.md that of --scalper.
+import { Option, program } from 'commander';
+import { whole } from '../test/support/script.js';
+import { compareBots } from './fairness-bots.js';
+import { compareDefences, DEFENCES } from './fairness-scalper.js';
 
 const options = program
   .name('node bench/fairness.js')
-  .option('--buyers <count>', 'how many come', whole, 50_000)
+  .option('--buyers <count>', 'how many come (default: 50000; with --scalper, 5000 besides the scalper)', whole)
   .option('--units <count>', 'how many are on sale', whole, 500)
+  .optionsGroup('Fast bots with one identity each:')
   .option('--eagerness <times>', "a bot's requests for each of a person's", whole, 100)
   .option('--runs <count>', 'sales of each kind', whole, 1)
   .option('--only-room', 'leave out the sales without a room')
+  .optionsGroup('One scalper with many identities:')
+  .option('--scalper', 'run these sales instead')
+  .option('--identities <count>', "the scalper's sessions", whole, 5000)
+  .option('--addresses <count>', 'the addresses that they come from', whole, 50)
+  .option('--accounts <count>', 'the accounts that the scalper owns', whole, 50)
+  .option('--hashes <count>', 'what the scalper may spend on challenges', whole, 10_000_000)
+  .addOption(new Option('--defence <name>', 'run only this sale').choices(Object.keys(DEFENCES)))
   .parse()
   .opts();
 
-const ROOM = { rate: '100/s', pass: '10s', margin: '25%' };
-
-/** Milliseconds for the gateway to start, and then for each buyer to join. */
-const BOOT_TIME = 3000;
-const JOIN_TIME = 0.5;
-
-async function scriptCalls(redis) {
-  const lines = (await redis.call('INFO', 'commandstats')).matchAll(/^cmdstat_eval(?:sha)?:calls=(\d+)/gm);
-  return [...lines].reduce((sum, [, calls]) => sum + Number(calls), 0);
-}
-
-async function runSale(scope, withRoom) {
-  const [redis, shop] = [await startRedis(scope), await startShop(scope)];
-  const startsAt = Date.now() + BOOT_TIME + (withRoom ? options.buyers * JOIN_TIME : 0);
-  const sale = { stock: options.units, starts_at: new Date(startsAt).toISOString() };
-  const terms = { shop, sale, redis: redis.url, on_success: 'hold' };
-  const gateway = await spawnGateway(scope, withRoom ? roomConfig({ ...terms, room: ROOM }) : saleConfig(terms));
-  const crowd = new Crowd(gateway.url, { ...options, startsAt });
-  scope.teardown(() => crowd.close());
-
-  await (withRoom ? crowd.queue() : crowd.rush());
-  const { people, bots } = crowd;
-  const requests = people.requests + bots.requests;
-  const { drawn, admitted } = withRoom ? await figures(gateway) : {};
-  return {
-    sold: (await units(gateway))[3],
-    'bot wins': bots.wins,
-    ...(withRoom && { drawn, admitted, 'no-shows': people.noShows + bots.noShows }),
-    requests,
-    'bot:person': Math.round(bots.requests / bots.members.length / (people.requests / people.members.length)),
-    'Redis calls': await scriptCalls(redis),
-    ...(withRoom && { "room's": await gateway.metric('sluice_room_store_calls_total') }),
-    ...(withRoom && { 'slowest poll, ms': Math.max(people.poller.slowest, bots.poller.slowest) }),
-    seconds: Math.round((Date.now() - startsAt) / 1000),
-  };
-}
-
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-
-for (const withRoom of options.onlyRoom ? [true] : [false, true]) {
-  const sales = [];
-  for (let run = 0; run < options.runs; run++) sales.push(await inScope((scope) => runSale(scope, withRoom)));
-  const total = (name) => sales.reduce((sum, sale) => sum + sale[name], 0);
-  const share = total('bot wins') / total('sold');
-  const error = 1.96 * Math.sqrt((BOT_SHARE * (1 - BOT_SHARE)) / total('sold'));
-  console.log(`\n${withRoom ? 'With' : 'Without'} the room`);
-  console.table(sales);
-  console.log(`Bots won ${percent(share)}. 19 fair draws in 20 give them ${percent(BOT_SHARE)} ± ${percent(error)}.`);
-  if (sales.some(({ sold }) => sold !== options.units)) process.exitCode = 1;
-}
+if (options.scalper) await compareDefences({ buyers: 5000, ...options });
+else await compareBots({ buyers: 50_000, ...options });
