@@ -20,8 +20,8 @@ import { type OrderPayload, PayloadCodec } from './payload-codec.js';
 import { QueueWorker } from './queue-worker.js';
 import { RepeatedOrders } from './repeated-orders.js';
 import { ReportReceiver } from './report-receiver.js';
-import { BrokerSink } from './sinks/broker-sink.js';
-import { ShopSink } from './sinks/shop-sink.js';
+import { BrokerOrderSink } from './sinks/broker-sink.js';
+import { ShopOrderSink } from './sinks/shop-sink.js';
 import type { OrderSink } from './sinks/sink.js';
 import { WaitEstimator } from './wait-estimator.js';
 
@@ -82,8 +82,8 @@ export class OrderQueueApi {
         'queue',
       );
     }
-    const broker = queue.to && new BrokerSink(gate, queue.to);
-    this.#sinks.set(host.route, broker ?? new ShopSink(gate, this.#codec));
+    const broker = queue.to && new BrokerOrderSink(gate, queue.to);
+    this.#sinks.set(host.route, broker ?? new ShopOrderSink(gate, this.#codec));
     if (broker) this.#reports ??= new ReportReceiver(host, this.#codec);
     if (broker?.replies) this.#reports?.listen(broker.replies, host);
     return this;

@@ -13,7 +13,7 @@ import {
   throttleLog,
 } from 'sluice-gateway/sdk';
 import type { PayloadCodec } from './payload-codec.js';
-import { type OrderReport, report, verdict } from './report.js';
+import { type ParsedReport, report, verdict } from './report.js';
 
 const NO_SUCH_ORDER = new AdminProblem(404, 'not_found', 'No order with this id was queued for a broker.');
 
@@ -53,7 +53,7 @@ export class ReportReceiver {
     if (state === undefined) this.#logDropped({ claim: parsed.id, cause: NO_SUCH_ORDER.message });
   }
 
-  #read(input: unknown): OrderReport {
+  #read(input: unknown): ParsedReport {
     try {
       return readInput(report, input);
     } catch (error) {
@@ -63,7 +63,7 @@ export class ReportReceiver {
   }
 
   /** Nobody can be told of a mistake in a message, so its result counts even if its answer is invalid. */
-  #salvage(body: Buffer): OrderReport | undefined {
+  #salvage(body: Buffer): ParsedReport | undefined {
     const input = parseJson(new TextDecoder().decode(body));
     try {
       return this.#read(input);
@@ -75,13 +75,13 @@ export class ReportReceiver {
   }
 
   /** Returns the order's state, or undefined if there is no such order. */
-  async #record(report: OrderReport): Promise<ClaimState | Refusal | undefined> {
+  async #record(report: ParsedReport): Promise<ClaimState | Refusal | undefined> {
     const state = await this.#settle(report);
     this.#count(state instanceof Refusal ? 'deferred' : state ? report.result : 'not_found');
     return state;
   }
 
-  async #settle(report: OrderReport): Promise<ClaimState | Refusal | undefined> {
+  async #settle(report: ParsedReport): Promise<ClaimState | Refusal | undefined> {
     const { ledger, log } = this.#host;
     const queueOf = (claim: string) => ledger.find(claim.slice(0, claim.indexOf('.')))?.queue;
     const { id, answer } = report;

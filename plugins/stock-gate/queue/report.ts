@@ -43,7 +43,7 @@ export const report = verdict.extend({ answer: optional(answer) }).transform(({ 
   }
 });
 
-export type OrderReport = z.output<typeof verdict> & { answer?: Reply | undefined };
+export type ParsedReport = z.output<typeof verdict> & { answer?: Reply | undefined };
 
 /** Throws for a header that is invalid, or an answer that is too large. */
 function replyOf(options: Parameters<typeof reply>[0]): Reply {

@@ -11,7 +11,7 @@ import type {
 import type { QueueOptions } from '../../options.js';
 import type { Gate } from '../gate.js';
 import { orderMessage } from './order-message.js';
-import type { Delivery, DeliveryResult, OrderSink } from './sink.js';
+import type { DeliveryResult, OrderSink, TakenOrder } from './sink.js';
 
 /** Short, since a dead gateway's turns count toward `concurrency` for as long as a publish may take. */
 const CONFIRM_TIMEOUT_MS = 5000;
@@ -28,7 +28,7 @@ function addressesOf(to: NonNullable<QueueOptions['to']>) {
 }
 
 /** Publishes each order to RabbitMQ or Kafka. A consumer's report settles it later, on any gateway. */
-export class BrokerSink implements OrderSink {
+export class BrokerOrderSink implements OrderSink {
   readonly timeout = CONNECT_TIMEOUT_MS + CONFIRM_TIMEOUT_MS;
   readonly reportTerms: ReportTerms;
   /** Reads the reply queue or topic, if there is one. */
@@ -67,7 +67,7 @@ export class BrokerSink implements OrderSink {
     return this.#publisher.ready();
   }
 
-  async send(delivery: Delivery): Promise<DeliveryResult> {
+  async send(delivery: TakenOrder): Promise<DeliveryResult> {
     const { host, queue, sells } = this.#gate;
     const { queued, riders, sendBy } = delivery;
     const { id } = queued;

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { Headers } from 'sluice-gateway/sdk';
 import type { MessageFacts } from '../payload-codec.js';
-import type { Delivery } from './sink.js';
+import type { TakenOrder } from './sink.js';
 
 function headersOf(lines: readonly string[]): Record<string, string> {
   const headers = Headers.parsed([...lines]);
@@ -10,7 +10,7 @@ function headersOf(lines: readonly string[]): Record<string, string> {
 }
 
 /** An order as a broker's consumer gets it. docs/queue.md describes it, and members may only be added. */
-export function orderMessage({ order, body = Buffer.alloc(0), queued }: Delivery) {
+export function orderMessage({ order, body = Buffer.alloc(0), queued }: TakenOrder) {
   const { user, contentType, acceptedAt, lines } = order.message as MessageFacts;
   const ids = [...order.riders, queued].map(({ id }) => id);
   const encoding = isUtf8(body) ? 'utf8' : 'base64';

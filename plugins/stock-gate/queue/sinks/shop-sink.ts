@@ -9,12 +9,12 @@ import {
 import type { Gate } from '../gate.js';
 import { MAX_ANSWER_BYTES, type OrderPayload, type PayloadCodec } from '../payload-codec.js';
 import { resolveRedirects, withBase } from '../relative-links.js';
-import type { Delivery, DeliveryResult, OrderSink } from './sink.js';
+import type { DeliveryResult, OrderSink, TakenOrder } from './sink.js';
 
 const wasKeptBack = ({ fault, refusal }: SubrequestResult) => fault === undefined || refusal?.reason === 'overloaded';
 
 /** Replays each order's request to the shop, whose answer settles it. */
-export class ShopSink implements OrderSink {
+export class ShopOrderSink implements OrderSink {
   readonly #gate: Gate;
   readonly #codec: PayloadCodec;
 
@@ -37,7 +37,7 @@ export class ShopSink implements OrderSink {
     return true;
   }
 
-  async send({ order, body, queued, riders, sendBy }: Delivery): Promise<DeliveryResult> {
+  async send({ order, body, queued, riders, sendBy }: TakenOrder): Promise<DeliveryResult> {
     const { host, classifier, sells, sign, newUser } = this.#gate;
     const { id } = queued;
     const { method, target, ip, peer, user } = order;

@@ -5,7 +5,7 @@ import type { OrderPayload } from '../payload-codec.js';
 export type DeliveryResult = ShopResult['result'] | 'published' | 'unsent' | 'paused';
 
 /** An order that has been taken from the queue. */
-export interface Delivery {
+export interface TakenOrder {
   readonly order: OrderPayload;
   readonly body: Buffer | undefined;
   readonly queued: QueuedOrder;
@@ -30,5 +30,5 @@ export interface OrderSink {
   /** Whether `send` is worth trying now. */
   ready(): Promise<boolean>;
   /** Settles the claims, unless the result is `unsent` or `paused`. The caller then puts them back. */
-  send(delivery: Delivery): Promise<DeliveryResult>;
+  send(delivery: TakenOrder): Promise<DeliveryResult>;
 }
