@@ -203,6 +203,21 @@ tests:
             exp_annotations:
               summary: A reader is 2000 events behind on phone.
 
+  - name: a sink that stops taking events, beside one that is slow for a moment
+    interval: 5s
+    input_series:
+      - { series: 'sluice_events_lag_seconds{sink="amqp",instance="a"}', values: 0+5x30 }
+      - { series: 'sluice_events_lag_seconds{sink="amqp",instance="b"}', values: 0+5x30 }
+      - { series: 'sluice_events_lag_seconds{sink="kafka",instance="a"}', values: 0+5x20 0x9 }
+    alert_rule_test:
+      - { alertname: SluiceEventSinkLagging, eval_time: 2m }
+      - alertname: SluiceEventSinkLagging
+        eval_time: 2m10s
+        exp_alerts:
+          - exp_labels: { severity: warning, sink: amqp }
+            exp_annotations:
+              summary: An event has waited for amqp for 2m 10s. The log has the cause.
+
   - name: a file that stays broken
     interval: 5s
     input_series:

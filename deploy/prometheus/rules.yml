@@ -109,6 +109,13 @@ groups:
         annotations:
           summary: "A reader is {{ $value }} events behind on {{ $labels.sale }}."
 
+      - alert: SluiceEventSinkLagging
+        expr: max by (sink) (sluice_events_lag_seconds) > 60
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "An event has waited for {{ $labels.sink }} for {{ $value | humanizeDuration }}. The log has the cause."
+
       - alert: SluiceReloadFailed
         expr: sluice_config_last_reload_successful == 0
         for: 15s

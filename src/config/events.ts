@@ -1,8 +1,7 @@
-import { distance } from 'fastest-levenshtein';
+import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { amqpKeys, kafkaKeys } from '../sdk/brokers.js';
 import { count, duration, oneOrMore, parsed } from '../sdk/values.js';
-import { unknown } from './problems.js';
 import { httpUrl } from './schemas.js';
 
 // The `events` key of gateway.yaml.
@@ -25,17 +24,16 @@ export const EVENT_TYPES = Object.entries(TYPES_BY_SUBJECT).flatMap(([subject, n
   names.map((name) => `${subject}.${name}`),
 );
 
-/** Another plugin's types cannot be known here, so `NAME.*` takes any name but a likely typo. */
-function problemWithType(type: string): string | undefined {
+/**
+ * What was likely meant, if this is no type. Another plugin's types cannot be known here, so `NAME.*` takes any name
+ * that is not one letter away from a known one.
+ */
+function correctionOf(type: string): string | undefined {
   if (EVENT_TYPES.includes(type)) return undefined;
   const subject = /^([a-z]\w*)\.\*$/.exec(type)?.[1];
-  if (subject) {
-    const meant = Object.keys(TYPES_BY_SUBJECT).find((known) => distance(known, subject) === 1);
-    return meant && unknown('event type', type, [`${meant}.*`]);
-  }
-  const meant = EVENT_TYPES.find((known) => known.endsWith(`.${type}`));
-  if (meant) return `unknown event type ${JSON.stringify(type)}; did you mean "${meant}"?`;
-  return unknown('event type', type, [...EVENT_TYPES, 'claim.*', 'sale.*', 'NAME.* for the events of your plugin']);
+  if (!subject) return EVENT_TYPES.find((known) => known.endsWith(`.${type}`)) ?? closest(type, EVENT_TYPES);
+  const meant = Object.keys(TYPES_BY_SUBJECT).find((known) => distance(known, subject) === 1);
+  return meant && `${meant}.*`;
 }
 
 const eventType = z
@@ -43,8 +41,8 @@ const eventType = z
   .trim()
   .toLowerCase()
   .superRefine((type, context) => {
-    const problem = problemWithType(type);
-    if (problem) context.addIssue(problem);
+    const meant = correctionOf(type);
+    if (meant) context.addIssue(`expected a known event type such as ${meant}, or NAME.* for your plugin's`);
   });
 
 const webhookSecret = parsed('"whsec_" and 24 to 64 bytes in base64, as from "openssl rand -base64 32"', (written) => {

@@ -6,6 +6,7 @@ import t from 'tap';
 import { parse, stringify } from 'yaml';
 import { program } from '../../scripts/programs.js';
 import { startDatabase } from '../support/database.js';
+import { startReceiver } from '../support/events.js';
 import { ROOT, startGateway } from '../support/gateway.js';
 import { send } from '../support/http.js';
 import { startRedis } from '../support/redis.js';
@@ -58,7 +59,8 @@ t.test('promtool accepts the config, and every alert passes a test', async (t) =
 t.test('every panel and rule finds its figures in a Prometheus that scrapes a sale', async (t) => {
   const [shop, redis] = [await startShop(t), await startRedis(t)];
   const { url: database } = await startDatabase(t, 'postgres');
-  const config = saleConfig({ shop, redis: redis.url, database, sale: { stock: 1000, per_user: 1000 } });
+  const events = { webhook: (await startReceiver(t)).webhook };
+  const config = saleConfig({ shop, redis: redis.url, database, events, sale: { stock: 1000, per_user: 1000 } });
   config.routes[0].chain.unshift('circuit-breaker');
   config.routes.unshift(
     { name: 'queue', match: { path: '/queue' }, chain: [{ 'waiting-room': { sale: 'phone', rate: '7/s' } }] },

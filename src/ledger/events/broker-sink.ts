@@ -5,7 +5,7 @@ import type { EventSink, SendResult } from './sink.js';
 type OwnPublisher = Publisher & { close(): Promise<void> };
 
 /** Publishes events to RabbitMQ or Kafka. A batch is written at once, and then its confirms are awaited. */
-export class BrokerSink implements EventSink {
+export class BrokerEventSink implements EventSink {
   readonly title: string;
   // Together these stay below a publisher's limit of unconfirmed messages.
   readonly batchSize = 1000;

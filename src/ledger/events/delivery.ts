@@ -55,7 +55,7 @@ export interface DeliveryOptions {
  * Delivers every sale's events to one sink, at least once. Sales that have unsent events take turns, and a turn is one
  * batch: take the lease and read, send, and move the cursor past what was confirmed. No event is kept between turns.
  */
-export class Delivery {
+export class EventDelivery {
   readonly metrics: SinkMetrics;
   readonly #options: DeliveryOptions;
   readonly #owner: CursorOwner;

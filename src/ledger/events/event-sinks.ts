@@ -5,8 +5,8 @@ import { type SinkName, sinksIn } from '../../config/events.js';
 import type { Clock, Log, Metrics } from '../../sdk/index.js';
 import type { Sample } from '../../telemetry/metric-registry.js';
 import type { Store } from '../stores/store.js';
-import { BrokerSink } from './broker-sink.js';
-import { Delivery, type WatchedSales } from './delivery.js';
+import { BrokerEventSink } from './broker-sink.js';
+import { EventDelivery, type WatchedSales } from './delivery.js';
 import type { EventSink } from './sink.js';
 import { WebhookSink } from './webhook.js';
 
@@ -26,14 +26,14 @@ type SinkOpener<Name extends SinkName> = (
 
 const OPENERS: { [Name in SinkName]: SinkOpener<Name> } = {
   webhook: (options, { clock, metricsOf }) => new WebhookSink(options, clock, metricsOf),
-  amqp: (amqp, context) => new BrokerSink('RabbitMQ', openPublisher({ amqp }, context)),
-  kafka: (kafka, context) => new BrokerSink('Kafka', openPublisher({ kafka }, context)),
+  amqp: (amqp, context) => new BrokerEventSink('RabbitMQ', openPublisher({ amqp }, context)),
+  kafka: (kafka, context) => new BrokerEventSink('Kafka', openPublisher({ kafka }, context)),
 };
 
 /** The sinks of the live config, each with its delivery. One worker of each gateway has them. */
 export class EventSinks {
   readonly #context: EventSinksContext;
-  readonly #running = new Map<SinkName, { options: unknown; delivery: Delivery }>();
+  readonly #running = new Map<SinkName, { options: unknown; delivery: EventDelivery }>();
   #changing = Promise.resolve();
 
   constructor(context: EventSinksContext) {
@@ -67,7 +67,7 @@ export class EventSinks {
     const { sales, log } = this.#context;
     const options = config[name] as NonNullable<EventsConfig[Name]>;
     const sink = OPENERS[name](options, this.#context);
-    const delivery = new Delivery({ name, sink, types: options.types, store, sales, log });
+    const delivery = new EventDelivery({ name, sink, types: options.types, store, sales, log });
     this.#running.set(name, { options, delivery });
   }
 
