@@ -1,6 +1,7 @@
 // Fuzzes the fast lane and the field readers. See docs/performance.md.
 import { Command } from 'commander';
 import { whole } from '../test/support/script.js';
+import { answers } from './answers.js';
 import { fields } from './fields.js';
 import { lanes } from './lanes.js';
 import { seeded } from './mutation.js';
@@ -14,6 +15,7 @@ const { inputs, seed } = new Command('npm run fuzz --')
 /** The slower a reader's oracle, the smaller its share. */
 const SHARES = {
   'fast lane': 1,
+  answers: 0.3,
   json: 0.4,
   'json in GBK': 0.05,
   form: 0.3,
@@ -23,7 +25,7 @@ const SHARES = {
 };
 
 const table = {};
-for (const [name, { make, check }] of Object.entries({ 'fast lane': lanes, ...fields })) {
+for (const [name, { make, check }] of Object.entries({ 'fast lane': lanes, answers, ...fields })) {
   const random = seeded(seed);
   const row = { inputs: Math.round(inputs * SHARES[name]), taken: 0 };
   for (let done = 0; done < row.inputs; done++) {

@@ -1,4 +1,5 @@
 import t from 'tap';
+import { answers } from '../fuzz/answers.js';
 import { fields } from '../fuzz/fields.js';
 import { lanes } from '../fuzz/lanes.js';
 import { seeded } from '../fuzz/mutation.js';
@@ -10,7 +11,7 @@ import { inParallel, tally } from './support/wait.js';
 
 const INPUTS = 1500;
 
-for (const [name, { make, check }] of Object.entries({ 'fast lane': lanes, ...fields })) {
+for (const [name, { make, check }] of Object.entries({ 'fast lane': lanes, answers, ...fields })) {
   t.test(`${name}: mutated inputs are read as an ordinary parser reads them, or refused`, async (t) => {
     const random = seeded(1);
     const { true: taken, false: refused } = tally(await inParallel(INPUTS, 1, () => check(make(random), random)));

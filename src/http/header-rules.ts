@@ -53,9 +53,8 @@ export function forwardedLines({ outgoing, headers, sender, body, version }: Req
 }
 
 /** The shop's header lines for the client, and the length that they declare. */
-export function relayedHeaders(raw: readonly Buffer[]): { headers: Headers; length: number | undefined } {
-  // undici's parser has refused CR, LF and NUL in a value, and a name that is no token.
-  const all = Headers.parsed(raw.map((bytes) => bytes.toString('latin1')));
+export function relayedHeaders(lines: string[]): { headers: Headers; length: number | undefined } {
+  const all = Headers.parsed(lines);
   const headers = all.endToEnd();
   const connection = all.all('connection');
   if (connection.some((line) => line !== 'keep-alive')) {

@@ -57,7 +57,7 @@ export class Generation {
       this.upstreamPools = previous.upstreamPools;
     } else {
       const gauges = new MetricRegistry();
-      const context = { log, memory, metrics: this.#metricsWith(gauges), lead: fleet.lead };
+      const context = { log, memory, metrics: this.#metricsWith(gauges), lead: fleet.lead, fastLane: config.fastLane };
       this.upstreamPools = { upstreams: new Upstreams(config.upstreams.values(), context), gauges, users: 0 };
     }
     const { upstreams } = this.upstreamPools;

@@ -1,15 +1,15 @@
 import type { Socket } from 'node:net';
-import { DirectSocket, type ReadListener } from '../../lib/node-internals.js';
+import { DirectSocket, descriptorOf, type ReadListener } from '../../lib/node-internals.js';
 import type { Exchange } from '../../pipeline/exchange.js';
 import { type Client, isBodiless } from '../../pipeline/transport.js';
 import type { ReadonlyHeaders, Reply } from '../../sdk/index.js';
-import type { Batched } from './batch.js';
+import { type Batched, batch } from '../batch.js';
+import { WriteBuffer } from '../write-buffer.js';
 import type { Connection } from './connection.js';
 import type { GeneralLane } from './general-lane.js';
 import type { LaneContext } from './lane-context.js';
 import { Recogniser } from './recogniser.js';
 import { CHUNKED, encodeReply, headText, lengthLine } from './wire.js';
-import { WriteBuffer } from './write-buffer.js';
 
 /** A larger body goes to the general lane, which can stream it. */
 const MAX_BODY_BYTES = 64 * 1024;
@@ -46,7 +46,10 @@ export class FastLane implements Client, Batched {
     this.#context = context;
     this.#generalLane = generalLane;
     this.#recogniser = new Recogniser({ headSize: header_size, bodySize: Math.min(body_size, MAX_BODY_BYTES) });
-    this.#writeBuffer = new WriteBuffer(this.#socket);
+    this.#writeBuffer = new WriteBuffer(
+      this.#socket,
+      this.#socket instanceof DirectSocket ? descriptorOf(this.#socket) : -1,
+    );
     this.#stopReading = readFrom(this.#socket, this.#onData);
     this.#socket.on('drain', this.#onDrain).on('close', this.#onClose);
   }
@@ -115,7 +118,7 @@ export class FastLane implements Client, Batched {
   }
 
   #put(bytes: Buffer): void {
-    if (this.#writeBuffer.size === 0) this.#context.batch.flush(this);
+    if (this.#writeBuffer.size === 0) batch.flush(this);
     this.#writeBuffer.add(bytes);
     if (this.#writeBuffer.size > MAX_BUFFERED_BYTES) this.flush();
   }
@@ -145,7 +148,7 @@ export class FastLane implements Client, Batched {
     if (this.#connection.phase === 'closing') return;
     this.#recogniser.push(text);
     if (this.#recogniser.unread.length > MAX_READ_AHEAD_BYTES) this.#socket.pause();
-    if (!this.#exchange) this.#context.batch.work(this);
+    if (!this.#exchange) batch.work(this);
   };
 
   readonly #onDrain = (): void => {

@@ -3,7 +3,6 @@ import type { Dispatcher } from '../../pipeline/dispatcher.js';
 import type { Exchange } from '../../pipeline/exchange.js';
 import type { Client } from '../../pipeline/transport.js';
 import { admittedHeaders } from '../header-rules.js';
-import { Batch } from './batch.js';
 import type { ClientAddressResolver } from './client-address.js';
 import type { Connection } from './connection.js';
 
@@ -22,7 +21,6 @@ export class LaneContext {
   addresses: ClientAddressResolver;
   /** The gateway is stopping, so each answer closes its connection. */
   draining = false;
-  readonly batch = new Batch();
 
   constructor(dispatcher: Dispatcher, addresses: ClientAddressResolver) {
     this.dispatcher = dispatcher;

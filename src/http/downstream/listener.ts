@@ -8,6 +8,7 @@ import { acceptHandles, DirectSocket, descriptorOf, HIGH_WATER_MARK, plainSocket
 import type { SharedMemory } from '../../lib/shared-memory.js';
 import type { Dispatcher } from '../../pipeline/dispatcher.js';
 import { type Metrics, refusal } from '../../sdk/index.js';
+import { batch } from '../batch.js';
 import { ClientAddressResolver } from './client-address.js';
 import { Connection } from './connection.js';
 import { FastLane } from './fast-lane.js';
@@ -110,7 +111,7 @@ export class Listener {
   #accept(plain: Socket): void {
     const { tls, fastLane } = this.#config;
     plain.setNoDelay();
-    this.#context.batch.onAccept();
+    batch.onAccept();
     const peer = this.#context.addresses.peer(plain.on('error', ignore).remoteAddress ?? '');
     const socket = tls ? secured(plain, tls.context) : plain;
     const connection = new Connection(socket, peer, tls !== undefined);

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import { buildConnector } from 'undici';
 import type { UpstreamConfig } from '../../config/config.js';
 import { SHARED_BUFFER_READS } from '../../lib/node-internals.js';
@@ -10,22 +11,33 @@ import {
   WaitQueue,
   type WaitQueueEntry,
 } from '../../sdk/index.js';
+import { forwardedLines } from '../header-rules.js';
+import { type Call, KEEP_ALIVE_MARGIN_MS, type Transfer } from './connection.js';
+import { FastConnection, type FastConnectionOwner } from './fast-connection.js';
+import { plainHead } from './request-head.js';
 import { ShopClient } from './shop-client.js';
-
-/** An idle connection closes this long before the shop's `Keep-Alive: timeout`. undici's 2 s leave nothing of a short one. */
-const KEEP_ALIVE_MARGIN_MS = 500;
+import { UndiciTransfer } from './undici-transfer.js';
 
 /** Allows for two lost SYNs, which Linux repeats after one and three seconds. */
 const CONNECT_TIMEOUT_MS = 5000;
 
-export interface Borrower {
-  /** The client is the borrower's alone until it gives it back. */
-  use(client: ShopClient): void;
+/** An answer that the fast lane hands over costs its connection, so this many calls after it go to undici. */
+const CALLS_AFTER_HAND_OVER = 100;
+
+export interface PooledCall extends Call {
+  /** The call has got a connection. */
+  onStart(transfer: Transfer): void;
   onTimeout(): void;
 }
 
+export interface PoolContext {
+  readonly log: Log;
+  readonly metrics: Metrics;
+  readonly fastLane: boolean;
+}
+
 /** One worker's connections to one server. undici's own pool would bound neither its queue nor the wait in it. */
-export class Pool implements Server {
+export class Pool implements Server, FastConnectionOwner {
   readonly origin: string;
   readonly address: string;
   readonly upstream: string;
@@ -33,43 +45,44 @@ export class Pool implements Server {
   readonly weight: number;
   /** The origins of all the upstream's servers. */
   readonly origins: readonly string[];
-  readonly via: boolean;
+  readonly limits: UpstreamConfig;
   /** In seconds. */
   readonly latency: Histogram;
   readonly logFailure: (facts: object) => void;
-  readonly #config: UpstreamConfig;
+  readonly #url: URL;
   /** Shared by all workers. */
   readonly #unhealthy: Uint8Array;
   readonly #connect: buildConnector.connector;
-  readonly #clients: ShopClient[] = [];
+  readonly #connections = new Set<FastConnection | ShopClient>();
   /** Last in, first out, so that surplus connections time out when traffic is low. */
-  readonly #idle: ShopClient[] = [];
-  readonly #queue: WaitQueue<Borrower>;
+  readonly #idleFast: FastConnection[] = [];
+  readonly #idleClients: ShopClient[] = [];
+  readonly #queue: WaitQueue<PooledCall>;
+  #callsBeforeFastLane: number;
+  #isClosed = false;
 
   constructor(
     { url: origin, address, weight }: UpstreamConfig['servers'][number],
     config: UpstreamConfig,
     health: SharedArrayBuffer,
-    log: Log,
-    metrics: Metrics,
+    { log, metrics, fastLane }: PoolContext,
   ) {
     this.origin = origin;
     this.address = address;
     this.upstream = config.name;
     this.weight = weight;
     this.origins = config.servers.map(({ url }) => url);
-    this.via = config.via;
     this.#unhealthy = new Uint8Array(health);
     this.timeout = config.timeout;
-    this.#config = config;
+    this.limits = config;
+    this.#url = new URL(origin);
+    this.#callsBeforeFastLane = fastLane ? 0 : Infinity;
     const help = "Time until the head of a server's answer, or until the timeout.";
     this.latency = metrics.histogram('sluice_upstream_duration_seconds', help, {
       upstream: config.name,
       server: origin,
     });
-    this.#queue = new WaitQueue({ capacity: config.queue, maxWait: config.timeout }, (borrower) =>
-      borrower.onTimeout(),
-    );
+    this.#queue = new WaitQueue({ capacity: config.queue, maxWait: config.timeout }, (call) => call.onTimeout());
     this.logFailure = throttleLog((facts) => log.warn({ server: origin, ...facts }, 'upstream failed'));
     const { servername, ...tls } = config.tls ?? {};
     // Where there is another server, some of the time is saved for it.
@@ -88,45 +101,75 @@ export class Pool implements Server {
     this.#unhealthy[0] = healthy ? 0 : 1;
   }
 
-  /** Lends a client now, or queues the borrower, unless the queue is full. */
-  borrow(borrower: Borrower): 'lent' | 'full' | WaitQueueEntry<Borrower> {
-    const client = this.#idle.pop() ?? this.#grow();
-    if (!client) return this.#queue.join(borrower) ?? 'full';
-    borrower.use(client);
-    return 'lent';
+  /** Starts the call now, or queues it, unless the queue is full. */
+  send(call: PooledCall): 'started' | 'full' | WaitQueueEntry<PooledCall> {
+    const idle = this.#idleFast.length + this.#idleClients.length;
+    if (idle === 0 && this.#connections.size >= this.limits.connections) return this.#queue.join(call) ?? 'full';
+    this.#start(call);
+    return 'started';
   }
 
-  leave(entry: WaitQueueEntry<Borrower>): void {
+  leave(entry: WaitQueueEntry<PooledCall>): void {
     this.#queue.leave(entry);
   }
 
-  giveBack(client: ShopClient): void {
+  giveBack(connection: FastConnection | ShopClient): void {
+    if (connection instanceof FastConnection) this.#idleFast.push(connection);
+    else this.#idleClients.push(connection);
     const next = this.#queue.shift();
-    if (next) next.use(client);
-    else this.#idle.push(client);
+    if (next) this.#start(next);
+  }
+
+  connect(onResult: (result: Socket | Error) => void): void {
+    const { host, hostname, protocol, port } = this.#url;
+    const where = { host, hostname: hostname.replace(/^\[|\]$/g, ''), protocol, port };
+    this.#connect(where, (error, socket) => onResult(error ?? socket));
+  }
+
+  onHandOver(): void {
+    this.#callsBeforeFastLane = CALLS_AFTER_HAND_OVER;
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#clients.map((client) => client.destroy()));
+    this.#isClosed = true;
+    await Promise.all([...this.#connections].map((connection) => connection.destroy()));
   }
 
   /** A client that the caller must close. */
   newClient(): ShopClient {
     return new ShopClient(this.origin, this.#connect, {
       keepAliveTimeoutThreshold: KEEP_ALIVE_MARGIN_MS,
-      keepAliveTimeout: this.#config.keep_alive,
-      keepAliveMaxTimeout: this.#config.keep_alive,
+      keepAliveTimeout: this.limits.keep_alive,
+      keepAliveMaxTimeout: this.limits.keep_alive,
       // `UpstreamCall` has its own timer, which also covers queueing and connecting.
       headersTimeout: 0,
       bodyTimeout: this.timeout,
-      maxHeaderSize: this.#config.header_size,
+      maxHeaderSize: this.limits.header_size,
     });
   }
 
-  #grow(): ShopClient | undefined {
-    if (this.#clients.length >= this.#config.connections) return undefined;
-    const client = this.newClient();
-    this.#clients.push(client);
-    return client;
+  #start(call: PooledCall): void {
+    const lines = forwardedLines(call.request, this.limits.via);
+    const mayBeFast = this.#callsBeforeFastLane-- <= 0 && !call.offersUpgrade;
+    const head = mayBeFast ? plainHead(call.request, lines, this.#url.host) : undefined;
+    if (head !== undefined) {
+      const connection = this.#idleFast.pop() ?? this.#add(new FastConnection(this), this.#idleClients);
+      call.onStart(connection.send(call, head));
+      return;
+    }
+    const client = this.#idleClients.pop() ?? this.#add(this.newClient(), this.#idleFast);
+    const transfer = new UndiciTransfer(call, client, () => this.giveBack(client));
+    call.onStart(transfer);
+    transfer.send(lines);
+  }
+
+  /** In a full pool, the new connection takes the place of an idle one of the other lane. */
+  #add<Kind extends FastConnection | ShopClient>(connection: Kind, others: (FastConnection | ShopClient)[]): Kind {
+    const surplus = this.#connections.size >= this.limits.connections ? others.shift() : undefined;
+    if (surplus) this.#connections.delete(surplus);
+    void surplus?.destroy();
+    this.#connections.add(connection);
+    if (this.#isClosed) void connection.destroy();
+    return connection;
   }
 }

@@ -1,209 +1,150 @@
-import type { Duplex, Readable } from 'node:stream';
-import type { Dispatcher } from 'undici';
-import type { BodyStream, Request } from '../../fields/request.js';
+import type { Duplex } from 'node:stream';
+import type { Request } from '../../fields/request.js';
 import { type Failure, isBodiless, type Receiver, type ShopCall } from '../../pipeline/transport.js';
 import { refusal, type WaitQueueEntry } from '../../sdk/index.js';
-import { forwardedLines, relayedHeaders } from '../header-rules.js';
-import type { Borrower, Pool } from './pool.js';
+import { relayedHeaders } from '../header-rules.js';
+import type { Transfer, TransferError } from './connection.js';
+import type { Pool, PooledCall } from './pool.js';
 import { withPublicAddress } from './public-address.js';
-import type { ShopClient } from './shop-client.js';
 
-const FAILED: Failure = { refusal: refusal('upstream_failed'), fault: 'upstream' };
-const TIMED_OUT: Failure = { refusal: refusal('upstream_timeout'), fault: 'upstream' };
+const FAILURES: Record<TransferError, Failure> = {
+  failed: { refusal: refusal('upstream_failed'), fault: 'upstream' },
+  timed_out: { refusal: refusal('upstream_timeout'), fault: 'upstream' },
+  body_aborted: { refusal: refusal('bad_request'), fault: 'client' },
+};
 const QUEUE_FULL: Failure = { refusal: refusal('overloaded', { retryAfter: 1 }), fault: 'gateway' };
-const BODY_ABORTED: Failure = { refusal: refusal('bad_request'), fault: 'client' };
 const TOO_LATE: Failure = {
   refusal: refusal('overloaded', { retryAfter: 1, detail: 'The request waited too long, and was not sent.' }),
   fault: 'gateway',
 };
 
-/** The kernel takes a body up to this size in one write. A larger one may have to wait for the shop to read. */
-const ONE_WRITE_BYTES = 8 * 1024;
+const timeOut = (call: UpstreamCall) => call.onTimeout();
 
-const HEAD_TOO_LARGE = "the answer's headers are larger than the upstream's header_size";
-
-const CANCELLED = new Error('the call was cancelled');
-const WOULD_RESEND = new Error('the connection was lost after the request was written');
-
-/** One request to one server. It is written at most once. This is the only class that implements undici's handlers. */
-export class UpstreamCall implements ShopCall, Borrower, Dispatcher.DispatchHandler {
+/** One request to one server, in either lane: its deadlines, and whether the shop may have it. */
+export class UpstreamCall implements ShopCall, PooledCall {
   sent = false;
+  readonly request: Request;
+  readonly hasDeadline: boolean;
+  readonly offersUpgrade: boolean;
   readonly #pool: Pool;
-  readonly #request: Request;
   #timer: NodeJS.Timeout;
   readonly #startedAt = performance.now();
-  /** Undefined once the call has ended for the receiver. undici may still call the handlers. */
+  /** Undefined once the call has ended for the receiver. The connection may still call the handlers. */
   #receiver: Receiver | undefined;
-  #queueEntry: WaitQueueEntry<Borrower> | undefined;
-  #client: ShopClient | undefined;
-  #controller: Dispatcher.DispatchController | undefined;
-  /** An upload is waiting for the client's next bytes. */
-  #awaitsClient = false;
+  #queueEntry: WaitQueueEntry<PooledCall> | undefined;
+  /** Undefined once the connection has finished with this call, and may have another. */
+  #transfer: Transfer | undefined;
+  #isAwaitingClient = false;
   #answered = false;
 
   constructor(pool: Pool, request: Request, receiver: Receiver, timeout: number) {
     this.#pool = pool;
-    this.#request = request;
+    this.request = request;
     this.#receiver = receiver;
-    this.#timer = setTimeout(() => this.onTimeout(), timeout);
-    const entry = pool.borrow(this);
+    this.hasDeadline = receiver.isTooLate !== undefined;
+    this.offersUpgrade = receiver.onUpgrade !== undefined;
+    this.#timer = setTimeout(timeOut, timeout, this);
+    const entry = pool.send(this);
     if (entry === 'full') queueMicrotask(() => this.#fail(QUEUE_FULL));
-    else if (entry !== 'lent') this.#queueEntry = entry;
+    else if (entry !== 'started') this.#queueEntry = entry;
   }
 
   resume(): void {
-    if (this.#receiver) this.#controller?.resume();
+    if (this.#receiver) this.#transfer?.resume();
   }
 
   cancel(): void {
     this.#end();
     if (this.#queueEntry) this.#pool.leave(this.#queueEntry);
-    if (this.#client) this.#controller?.abort(CANCELLED);
+    const transfer = this.#transfer;
+    this.#transfer = undefined;
+    transfer?.abort();
   }
 
-  use(client: ShopClient): void {
-    const { method, target, body } = this.#request;
-    this.#client = client;
-    const inPieces = Buffer.isBuffer(body) ? this.#receiver?.isTooLate && body.length > ONE_WRITE_BYTES : body;
-    const options = {
-      method,
-      path: target,
-      headers: forwardedLines(this.#request, this.#pool.via),
-      // undici takes an async iterable, although its types do not say so.
-      body: body && inPieces ? (this.#upload(body, client) as unknown as Readable) : this.#request.bytes,
-      upgrade: this.#receiver?.onUpgrade && 'websocket',
-      // Keeps the connection after a HEAD.
-      reset: false,
-      // Only pipelining has a use for it.
-      blocking: false,
-      // A value that never changes, or undici would reconnect for each Host. The pool chooses the real one.
-      servername: 'upstream',
-    };
-    client.dispatch(options, this);
+  onStart(transfer: Transfer): void {
+    this.#transfer = transfer;
   }
 
   onTimeout(): void {
     // While we wait for the client's bytes, the shop is not late: the connection's deadline is in charge.
-    if (this.#awaitsClient) this.#timer.refresh();
-    else this.#fail(TIMED_OUT, 'no answer in time');
+    if (this.#isAwaitingClient) this.#timer.refresh();
+    else this.#fail(FAILURES.timed_out, 'no answer in time');
   }
 
-  onRequestStart(controller: Dispatcher.DispatchController): void {
-    this.#controller = controller;
-    if (!this.#receiver) controller.abort(CANCELLED);
-    else if (this.sent) controller.abort(WOULD_RESEND);
-    else if (this.#receiver.isTooLate?.()) {
-      // Queued first, so that the receiver gets this failure, and not the error that `abort` reports.
-      queueMicrotask(() => this.#fail(TOO_LATE));
-      controller.abort(CANCELLED);
-    } else {
+  mayWrite(): boolean {
+    if (this.#receiver && !this.#receiver.isTooLate?.()) {
       this.sent = true;
-      const { body } = this.#request;
-      if (body && !(Buffer.isBuffer(body) && body.length <= ONE_WRITE_BYTES)) this.#client?.readOnAfterFailedWrite();
+      return true;
     }
+    this.#transfer = undefined;
+    const receiver = this.#end();
+    if (receiver) {
+      // The shop cannot act on a request whose last byte is never written, so it counts as unsent.
+      this.sent = false;
+      // undici may ask before the call's constructor has returned.
+      queueMicrotask(() => receiver.onFailure(TOO_LATE));
+    }
+    return false;
   }
 
-  onResponseStart(controller: Dispatcher.DispatchController, status: number): void {
-    if (status < 200) return;
+  onAwaitingClient(isAwaiting: boolean): void {
+    this.#isAwaitingClient = isAwaiting;
+    if (!isAwaiting && this.#receiver && !this.#answered) this.#timer.refresh();
+  }
+
+  onHead(status: number, lines: string[]): void {
+    // An answer that changes parsers between two chunks brings a stand-in for the head that it has had.
+    if (this.#answered || !this.#receiver) return;
     this.#recordLatency();
     this.#answered = true;
     clearTimeout(this.#timer);
-    const timeLeft = this.#receiver?.timeLeft?.();
+    const timeLeft = this.#receiver.timeLeft?.();
     if (timeLeft !== undefined)
-      this.#timer = setTimeout(() => this.#fail(TIMED_OUT, 'no whole answer in time'), timeLeft);
-    const { headers, length } = relayedHeaders(controller.rawHeaders as Buffer[]);
-    this.#receiver?.onHead(status, withPublicAddress(headers, this.#request, this.#pool.origins), length);
+      this.#timer = setTimeout(() => this.#fail(FAILURES.timed_out, 'no whole answer in time'), timeLeft);
+    const { headers, length } = relayedHeaders(lines);
+    this.#receiver.onHead(status, withPublicAddress(headers, this.request, this.#pool.origins), length);
     // A bodiless answer is complete now, even if undici later fails over a Content-Length without a body.
-    if (isBodiless(this.#request.method, status)) {
+    if (isBodiless(this.request.method, status)) {
       this.#end()?.onComplete();
       if (status === 204 && length) this.cancel();
     }
   }
 
-  onRequestUpgrade(
-    controller: Dispatcher.DispatchController,
-    _status: number,
-    _headers: unknown,
-    socket: Duplex,
-  ): void {
-    this.#client?.forgetSocket();
-    this.#releaseClient();
+  onUpgrade(lines: string[], socket: Duplex): void {
+    this.#transfer = undefined;
     const onUpgrade = this.#end()?.onUpgrade;
     socket.on('error', () => {});
-    if (onUpgrade) onUpgrade(relayedHeaders(controller.rawHeaders as Buffer[]).headers, socket);
+    if (onUpgrade) onUpgrade(relayedHeaders(lines).headers, socket);
     else socket.destroy();
   }
 
-  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
-    if (this.#receiver?.onData(chunk) === false) controller.pause();
+  onData(chunk: Buffer): boolean {
+    return this.#receiver?.onData(chunk) !== false;
   }
 
-  onResponseEnd(): void {
-    this.#releaseClient();
+  onEnd(): void {
+    this.#transfer = undefined;
     this.#end()?.onComplete();
   }
 
-  onResponseError(_controller: unknown, error: NodeJS.ErrnoException): void {
-    this.#releaseClient();
-    const late = error.code === 'UND_ERR_BODY_TIMEOUT' || error.code === 'UND_ERR_CONNECT_TIMEOUT';
-    const cause = error.code === 'UND_ERR_HEADERS_OVERFLOW' ? HEAD_TOO_LARGE : error.message || error.code;
-    // undici reports a request that it cannot write before dispatch() returns.
-    queueMicrotask(() => this.#fail(late ? TIMED_OUT : FAILED, cause));
-  }
-
-  /**
-   * The body in pieces, each given only when the kernel has the one before: small pieces cannot pile up in the socket,
-   * and none waits there past its time. undici starts this once there is a connection. Until then, the body must stay
-   * whole for the next server.
-   */
-  async *#upload(body: Buffer | BodyStream, client: ShopClient): AsyncGenerator<Buffer> {
-    const pieces = Buffer.isBuffer(body) ? [body.subarray(0, -1), body.subarray(-1)] : this.#receive(body);
-    for await (const piece of pieces) {
-      this.#checkBeforeWrite();
-      yield piece;
-      await client.flushed();
-    }
-    // undici goes on to write the end of a chunked body.
-    if (body.length === undefined) this.#checkBeforeWrite();
-  }
-
-  async *#receive(body: BodyStream): AsyncGenerator<Buffer> {
-    this.#awaitsClient = true;
-    try {
-      for await (const piece of body.open()) {
-        this.#awaitsClient = false;
-        if (this.#receiver && !this.#answered) this.#timer.refresh();
-        yield piece;
-        this.#awaitsClient = true;
-      }
-    } catch (error) {
-      this.#fail(BODY_ABORTED);
-      throw error;
-    }
-    this.#awaitsClient = false;
-  }
-
-  #checkBeforeWrite(): void {
-    if (this.#receiver?.isTooLate?.()) {
-      // The shop cannot act on a request whose last byte is never written, so it counts as unsent.
-      this.sent = false;
-      this.#fail(TOO_LATE);
-    }
-    if (!this.#receiver) throw CANCELLED;
+  onError(error: TransferError, cause?: string): void {
+    // An upload whose client has failed still has its connection.
+    if (error !== 'body_aborted') this.#transfer = undefined;
+    this.#fail(FAILURES[error], cause);
   }
 
   #fail(failure: Failure, cause?: string): void {
     const receiver = this.#receiver;
     if (!receiver) return;
     this.cancel();
-    if (failure === TIMED_OUT && !this.#answered) this.#recordLatency();
+    if (failure === FAILURES.timed_out && !this.#answered) this.#recordLatency();
     if (cause) this.#pool.logFailure({ cause });
     receiver.onFailure(failure);
   }
 
   /** A streamed upload goes at the client's pace, which says nothing of the shop. */
   #recordLatency(): void {
-    if (!this.#request.hasBody || this.#request.bytes)
+    if (!this.request.hasBody || this.request.bytes)
       this.#pool.latency.observe((performance.now() - this.#startedAt) / 1000);
   }
 
@@ -212,12 +153,5 @@ export class UpstreamCall implements ShopCall, Borrower, Dispatcher.DispatchHand
     this.#receiver = undefined;
     clearTimeout(this.#timer);
     return receiver;
-  }
-
-  #releaseClient(): void {
-    const client = this.#client;
-    this.#client = undefined;
-    // Not from inside undici's callback, where the client has yet to finish with this request.
-    if (client) queueMicrotask(() => this.#pool.giveBack(client));
   }
 }

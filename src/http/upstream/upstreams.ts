@@ -3,18 +3,16 @@ import type { Request } from '../../fields/request.js';
 import { within } from '../../lib/deadline.js';
 import type { SharedMemory } from '../../lib/shared-memory.js';
 import type { Forwarder, Receiver, ShopCall } from '../../pipeline/transport.js';
-import type { Log, Metrics, Server, Upstream } from '../../sdk/index.js';
+import type { Server, Upstream } from '../../sdk/index.js';
 import { HealthCheck } from './health-check.js';
-import { Pool } from './pool.js';
+import { Pool, type PoolContext } from './pool.js';
 import { RoundRobin } from './round-robin.js';
 import { UpstreamCall } from './upstream-call.js';
 
 const PROBE_TIMEOUT_MS = 5000;
 
-interface UpstreamsOptions {
-  readonly log: Log;
+interface UpstreamsOptions extends PoolContext {
   readonly memory: SharedMemory;
-  readonly metrics: Metrics;
   /** Only the lead worker runs health checks. */
   readonly lead: boolean;
 }
@@ -26,12 +24,13 @@ export class Upstreams implements Forwarder {
   readonly #checks: HealthCheck[] = [];
   #started = false;
 
-  constructor(configs: Iterable<UpstreamConfig>, { log, memory, metrics, lead }: UpstreamsOptions) {
+  constructor(configs: Iterable<UpstreamConfig>, options: UpstreamsOptions) {
+    const { log, memory, metrics, lead } = options;
     for (const config of configs) {
       const { name, timeout, health } = config;
       const servers = config.servers.map((server) => {
         const state = health ? memory.block(`health ${name} ${server.url}`, 1) : new SharedArrayBuffer(1);
-        return new Pool(server, config, state, log, metrics);
+        return new Pool(server, config, state, options);
       });
       const roundRobin = new RoundRobin(servers);
       this.#pools.push(...servers);

@@ -1,6 +1,5 @@
 import { writeSync, writevSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { DirectSocket, descriptorOf } from '../../lib/node-internals.js';
 
 /** Beyond this, pieces are concatenated, since each costs some hundred bytes. It is also writev's limit. */
 const MAX_PIECES = 1024;
@@ -12,9 +11,10 @@ export class WriteBuffer {
   readonly #descriptor: number;
   #pieces: Buffer[] = [];
 
-  constructor(socket: Socket) {
+  /** `descriptor` is the socket's, or -1 if it must be written as a stream. */
+  constructor(socket: Socket, descriptor: number) {
     this.#socket = socket;
-    this.#descriptor = socket instanceof DirectSocket ? descriptorOf(socket) : -1;
+    this.#descriptor = descriptor;
   }
 
   add(piece: Buffer): void {

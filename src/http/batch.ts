@@ -2,7 +2,7 @@
 export interface Batched {
   /** Handles the bytes that have come. */
   work(): void;
-  /** Writes the answer that is ready. */
+  /** Writes the answer or the request that is ready. */
   flush(): void;
 }
 
@@ -13,7 +13,7 @@ const MAX_BATCH_WHILE_ACCEPTING = 8;
  * Each system call cools the processor's caches and predictors, so code that runs between two of them is far slower
  * than the same code in a loop.
  */
-export class Batch {
+class Batch {
   #working: Batched[] = [];
   #flushing: Batched[] = [];
   #scheduled = false;
@@ -52,3 +52,6 @@ export class Batch {
     if (this.#working.length > 0) this.#schedule();
   };
 }
+
+/** This thread's rounds, for its connections to clients and to the shop alike. */
+export const batch = new Batch();
