@@ -50,14 +50,12 @@ export class WaitingPage {
   readonly #filledTemplates = new Map<string, Buffer>();
   readonly #atRoom: (request: Inbound) => Reply;
 
-  constructor(path: string, given: Host | string, terms: PageTerms | string | undefined) {
-    const host = (typeof given === 'string' ? { gateway: { configDir: given } } : given) as Host;
-    const { template, ballot }: PageTerms = typeof terms === 'object' ? terms : { template: terms };
+  constructor(path: string, host: Host, { template, ballot }: PageTerms) {
     this.#path = path;
     this.#pages = host.pages;
     this.#ballot = ballot;
     this.#template = template === undefined ? undefined : readTemplate(resolve(host.gateway.configDir, template));
-    this.#atRoom = host.pages?.perLanguage((page) =>
+    this.#atRoom = host.pages.perLanguage((page) =>
       pageReply(page, this.content(page, 'reload', 'joining'), { outcome: 'queued' }),
     );
   }
@@ -87,7 +85,7 @@ export class WaitingPage {
     if (!filled) {
       const withoutScripts = `<noscript>${refresh}${state === 'joining' ? '' : showOnly(state)}</noscript>`;
       filled = Buffer.from(
-        beforeEndOfBody(template, additionsTo(template, page, facts).markup + withoutScripts + script),
+        beforeEndOfBody(template, withoutScripts + additionsTo(template, page, facts).markup + script),
       );
       this.#filledTemplates.set(key, filled);
     }

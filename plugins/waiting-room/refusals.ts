@@ -9,7 +9,7 @@ import {
   type Wording,
 } from 'sluice-gateway/sdk';
 import type { AfterAdmission, FirstState, WaitingPage } from './page.js';
-import type { NoPlaceReason } from './room.js';
+import type { NoPlaceReason } from './position.js';
 import { TEXTS } from './texts.js';
 
 /** `{room}` in a reply stands for the room's path, which has no character that JSON, HTML or a header would escape. */
@@ -30,11 +30,9 @@ class RoomRefusal extends Refusal {
   }
 }
 
-type Later = 'evicted' | 'not_invited' | `invitation_${'invalid' | 'expired' | 'used'}` | 'pass_used';
-
 /** All of a room's refusals. None depends on the buyer, so each is built once. */
 export class Refusals {
-  readonly noPlace: Record<NoPlaceReason | Later, Refusal>;
+  readonly noPlace: Record<NoPlaceReason | 'pass_used', Refusal>;
   /** Makes a refusal that a browser sees as the waiting page. */
   readonly #withPage: (reason: Reason, options: RefusalOptions, state?: FirstState) => Refusal;
   /** By Retry-After, of which there are no more than 61. */
@@ -70,10 +68,6 @@ export class Refusals {
       invitation_used: uninvited('used', 'The invitation has already been used.', TEXTS['invitation.used']),
       pass_used: explained('limit_reached', passUsed, TEXTS['pass_used.title'], TEXTS['pass_used.advice']),
     };
-  }
-
-  get page(): Buffer {
-    return this.waiting(1).worded(undefined, 'page').body;
   }
 
   waiting(seconds: number): Refusal {

@@ -2,8 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { startShop as startDemoShop } from '../../../examples/demo/shop.js';
+import { barriersOf, NARROW } from '../../support/accessibility.js';
 import { PHONE, startBrowser } from '../../support/browser.js';
-import { figures, lineUp, START, startRoom } from '../../support/room.js';
+import { figures, lineUp, ROOM, START, startRoom } from '../../support/room.js';
 import { units } from '../../support/sale.js';
 import { scratchFolder } from '../../support/scratch.js';
 import { startShop } from '../../support/shop.js';
@@ -16,7 +17,7 @@ const shop = await startShop(t, (_seen, response) =>
 );
 
 const openAs = (t, user, gateway, options) =>
-  browser.open(t, { ...PHONE, cookies: [{ name: 'sid', value: user, url: gateway.url }], ...options });
+  browser.open(t, { ...NARROW, cookies: [{ name: 'sid', value: user, url: gateway.url }], ...options });
 const shows = (page, text) => page.getByText(text).filter({ visible: true }).waitFor();
 const overflows = (page) => page.evaluate(() => document.documentElement.scrollWidth > window.innerWidth);
 
@@ -53,26 +54,31 @@ t.test('a phone goes from the countdown to a paid order', async (t) => {
   t.same(page.errors, []);
 });
 
-t.test('the page keeps its place through a reload and an outage, and says when all is sold', async (t) => {
-  const { gateway } = await startRoom(t, { shop, sale: { stock: 1 }, room: { rate: '1/s' } });
+t.test('the page keeps its place through a reload and an outage, and when all is sold', async (t) => {
+  const { gateway, pass } = await startRoom(t, { shop, sale: { stock: 1 }, room: { rate: '1/s' } });
   const [first] = await lineUp(gateway, 3);
   const page = await openAs(t, 'a', gateway);
   await page.goto(`${gateway.url}/products/42`);
   await page.reload();
   await shows(page, 'Your place 3');
   await shows(page, 'At least 3 seconds to go');
-  t.notOk(await overflows(page));
+  t.same(await barriersOf(page), []);
 
   await page.context().setOffline(true);
   await shows(page, 'We cannot get through');
   t.equal(await first.buy(gateway), 200);
   await page.context().setOffline(false);
-  await shows(page, 'The last one has gone');
+  await shows(page, 'You keep your place');
   t.equal(await page.getByRole('heading').innerText(), 'Sold out');
+  t.equal(await page.title(), 'Sold out');
+
+  await gateway.admin('/v1/sales/phone/restock', { json: { stock: 4 } });
+  await pass(4, () => lookAgain(page).catch(() => {}));
+  await page.getByRole('button', { name: 'Order' }).waitFor();
   t.same(page.errors, []);
 });
 
-t.test('without scripts the page refreshes itself, until there is nothing to wait for', async (t) => {
+t.test('without scripts the page refreshes itself, and explains a form that it stopped', async (t) => {
   const { gateway } = await startRoom(t, { shop, sale: { stock: 1 } });
   const [first] = await lineUp(gateway, 1);
   const page = await openAs(t, 'a', gateway, { javaScriptEnabled: false });
@@ -81,8 +87,13 @@ t.test('without scripts the page refreshes itself, until there is nothing to wai
     return [await page.locator('main').innerText(), await page.locator('meta[http-equiv=refresh]').count()];
   };
   t.match(await seen(), [/^Waiting room\s+Keep this page open/, 1]);
+  await page.goto(`${gateway.url}/form`);
+  await page.getByRole('button').click();
+  t.match(await page.locator('main').innerText(), /did not go through\. When it is your turn, please send it again/);
+  await page.getByRole('link', { name: 'Wait in line' }).click();
+  t.equal(new URL(page.url()).pathname, ROOM);
   await first.buy(gateway);
-  t.match(await seen(), [/^Sold out\s+The last one has gone[^\n]*\s*$/, 0]);
+  t.match(await seen(), [/^Sold out\s+The last one has gone.*You keep your place/s, 1]);
 });
 
 t.test("a template is filled in, and a refused form's page leads back to the form", async (t) => {
@@ -100,4 +111,89 @@ t.test("a template is filled in, and a refused form's page leads back to the for
   await pass(5);
   await page.waitForURL(`${gateway.url}/form`);
   t.equal(orders(), before, 'the form is not sent again');
+});
+
+t.test('a browser that keeps no cookie is told so, and takes no place', async (t) => {
+  const { gateway } = await startRoom(t, { shop, user: 'visitor' });
+  const page = await browser.open(t, { ...NARROW, locale: 'es' });
+  const asked = [];
+  await page.route('**/*', async (route) => {
+    const request = route.request();
+    asked.push(request.method());
+    const { pathname, search } = new URL(request.url());
+    const answer = await gateway.send(pathname + search, { method: request.method(), headers: request.headers() });
+    const { 'set-cookie': _dropped, ...headers } = answer.headers;
+    await route.fulfill({ status: answer.status, headers, body: answer.bytes });
+  });
+  await page.goto(`${gateway.url}${ROOM}?next=/products/42`);
+  await shows(page, 'Se necesitan cookies');
+  await lookAgain(page);
+  t.same(await barriersOf(page), []);
+  t.same(asked, ['GET', 'POST', 'POST', 'POST']);
+  t.has(await figures(gateway), { joined: 0 });
+});
+
+t.test('the page tells of a lane, of a pass that has run out, and of an eviction', async (t) => {
+  const room = { pass: '5s', lanes: [{ name: 'members', where: { 'cookie.sid': 'a' } }] };
+  const { gateway, pass } = await startRoom(t, { shop, sale: { stock: 1 }, room });
+  await lineUp(gateway, 1, 'first');
+  const page = await openAs(t, 'a', gateway, { colorScheme: 'dark' });
+  await page.goto(`${gateway.url}${ROOM}?next=/products/42`);
+  await shows(page, 'Your lane: members');
+  await gateway.admin('/v1/rooms/phone/buyers/first-0', { method: 'DELETE' });
+  await pass(2, () => lookAgain(page).catch(() => {}));
+  await page.getByRole('button', { name: 'Order' }).waitFor();
+  const [next] = await lineUp(gateway, 1);
+  await pass(6, () => next.poll(gateway));
+  await page.reload();
+  await shows(page, 'Your time to buy has run out');
+  t.same(await barriersOf(page), []);
+
+  await gateway.admin('/v1/rooms/phone/buyers/a', { method: 'DELETE' });
+  await lookAgain(page);
+  await shows(page, 'has been taken away');
+  await page.reload();
+  t.equal(await page.getByRole('heading').innerText(), 'Your place in line has been taken away');
+  t.same(page.errors, []);
+});
+
+t.test("a ballot's entrant is told when to come back, and then their deadline", async (t) => {
+  const room = { margin: undefined, pass: '1h', ballot: { opens_at: '2027-01-01T00:00:00Z' } };
+  const { gateway, clock, pass } = await startRoom(t, { shop, sale: { starts_at: START }, room });
+  const page = await openAs(t, 'a', gateway, { locale: 'en-GB', timezoneId: 'Asia/Tokyo' });
+  await page.goto(`${gateway.url}/products/42`);
+  await shows(page, /Come back on 1 January at 0?9:01/);
+  await page.getByText('Check the draw').click();
+  await shows(page, (await gateway.send(`${ROOM}/ballot`)).json.commitment);
+  t.same(await barriersOf(page), []);
+
+  clock.advance(60_000);
+  await pass(2);
+  await lookAgain(page);
+  await shows(page, 'Buy before 1 January at 10:01');
+  await page.goto(`${gateway.url}${ROOM}?next=/products/42`);
+  await shows(page, 'Buy before 1 January 2027 at 10:01');
+  await page.getByRole('link', { name: 'Go and buy' }).click();
+  await page.getByRole('button', { name: 'Order' }).waitFor();
+  t.same(page.errors, []);
+});
+
+t.test('a join is tried again after a rate limit, goes by way of a challenge, and stops for a block', async (t) => {
+  const template = join(scratchFolder(t), 'wait.html');
+  writeFileSync(template, '<p data-when="rate_limited" hidden>Slow down</p>');
+  const { gateway } = await startRoom(t, { shop, sale: { starts_at: START }, room: { template } });
+  const page = await openAs(t, 'a', gateway);
+  // A browser meets these in a poll only if they begin after its page has loaded.
+  const refusals = [['rate_limited'], ['challenge_required', { challenge: '/challenge' }], ['blocked']];
+  await page.route(`**${ROOM}`, (route) => {
+    const [reason, json = {}] = refusals.shift();
+    return route.fulfill({ status: 403, headers: { 'Sluice-Reason': reason, 'Retry-After': '60' }, json });
+  });
+  await page.goto(`${gateway.url}/products/42?colour=red`);
+  await shows(page, 'Slow down');
+  await lookAgain(page);
+  await page.waitForURL(`${gateway.url}/challenge?next=%2Fproducts%2F42%3Fcolour%3Dred`);
+  await page.goto(`${gateway.url}/products/42`);
+  await shows(page, 'You cannot join this line');
+  t.same(page.errors, []);
 });
