@@ -4,7 +4,7 @@ import { documentPath } from './ballot/document.js';
 import type { InvitationProblem } from './invitations.js';
 import type { BuyerPlace, NotYetReason } from './position.js';
 import type { Room } from './room.js';
-import { isUsed, WITHDRAWN, withinLane } from './store/model.js';
+import { isUsed, withinLane } from './store/model.js';
 
 /** Seconds in which a new visitor should come back with the cookie. */
 const COOKIE_WAIT_SECONDS = 1;
@@ -87,7 +87,7 @@ export function statusOf(room: Room, position: BuyerPlace, ticket: string): Room
   if (place !== undefined && state === 'waiting') {
     const before = room.lanes.passesBefore(place, view);
     if (sale.state === 'open' && !room.ballot) status.estimate = Math.ceil((before + 1) / terms.rate);
-    status.likely = passState !== WITHDRAWN && sync.inside + before < room.allowed;
+    status.likely = sync.inside + before < room.allowed;
   }
   status.pass_lasts = terms.pass / 1000;
   status.ticket = ticket;

@@ -14,7 +14,9 @@ export function documentServer(room: Room, ballot: Ballot): (request: Inbound) =
     const of = mark?.seed ? `${mark.seed} ${entries.size}` : '';
     if (built?.of === of) return built.reply;
     if (of && room.sync.isBehind) return STOCK_REFUSALS.store_unavailable;
-    const headers = { 'Cache-Control': of ? 'public, max-age=60' : 'no-store' };
+    // Entries are missing while a lost Redis is being restored.
+    const isFinal = of && entries.size >= room.view.total('drawn');
+    const headers = { 'Cache-Control': isFinal ? 'public, max-age=60' : 'no-store' };
     built = { of, reply: reply({ json: ballot.document(), headers }) };
     return built.reply;
   };
