@@ -60,6 +60,8 @@ export class AccountBuyers extends SessionBuyers {
     const user = orUnreadable(() => this.user.read(request));
     const resolve = (result: AccountResult) => {
       if (result instanceof Refusal) return result;
+      // For a step that reads the field `account` at an endpoint, where nothing else has loaded it.
+      request.account ??= { id: result.account };
       // With several sessions, only the shop can say who is asking.
       if (user instanceof Unreadable)
         return result.account === undefined ? user.refusal : this.#buyerOf(result, undefined, mode);

@@ -21,14 +21,14 @@ export interface InvitationTerms {
 }
 
 /** What matters here of the plugin's options. */
-interface RoomEntry {
+interface RoomWithLanes {
   sale: string;
   lanes?: readonly { name: string; invitation?: boolean }[];
 }
 
 function invitedLane({ routes }: LoadedRoutes, sale: string, wanted: string | undefined): string {
   const rooms = routes.flatMap(({ chain }) =>
-    chain.filter(({ plugin }) => plugin === PLUGIN).map(({ options }) => options as RoomEntry),
+    chain.filter(({ plugin }) => plugin === PLUGIN).map(({ options }) => options as RoomWithLanes),
   );
   const room = rooms.find((room) => room.sale === sale);
   if (rooms.length === 0) throw new OperatorError('the config has no waiting room');

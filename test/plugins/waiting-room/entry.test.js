@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SignJWT } from 'jose';
 import t from 'tap';
+import { ME, startAccountShop } from '../../support/accounts.js';
 import { sluice, startGateway } from '../../support/gateway.js';
 import { startRedis } from '../../support/redis.js';
 import { AS_BROWSER, Buyer, figures, pollAll, ROOM, roomConfig } from '../../support/room.js';
@@ -75,6 +76,23 @@ t.test('a ban takes away places and passes on every gateway, also from those who
   await b.admin(`/v1/bans/${ban.json.id}`, { method: 'DELETE' });
   await until(async () => (await waiter.poll(a)).place);
   t.ok(waiter.status.place > 4, 'the place does not come back with the end of the ban');
+});
+
+t.test('a lane and a ban can go by the account', async (t) => {
+  const lanes = [{ name: 'staff', where: { account: 'ann' } }];
+  const config = roomConfig({ shop: await startAccountShop(t), account: ME, room: { lanes } });
+  config.routes.at(-1).chain = [{ 'rate-limit': { limits: { by: 'account', rate: '9/s' } } }];
+  const gateway = await startGateway(t, config);
+  t.equal((await new Buyer('ann.1').poll(gateway)).lane, 'staff');
+  await gateway.admin('/v1/bans', { json: { by: 'account', value: 'ann', for: '1h' } });
+  await until(async () => (await figures(gateway)).evicted === 1);
+});
+
+t.test("a preset's before_adding runs for a join", async (t) => {
+  const preset = { name: 'opencart', waiting_room: 'on', before_adding: [{ block: { deny: 'all' } }] };
+  const sales = { phone: { sku: '42', stock: 2 } };
+  const gateway = await startGateway(t, { shop, preset, sales, user: undefined, routes: undefined });
+  t.equal((await gateway.send(ROOM, { headers: { cookie: `OCSESSID=${'a'.repeat(26)}` } })).result, 'blocked');
 });
 
 t.test('sluice room evict takes away a pass', async (t) => {
