@@ -29,7 +29,7 @@ function makeFolder(t) {
   for (const name of ['sale-page', 'node_modules']) mkdirSync(join(folder, name));
   symlinkSync(ROOT, join(folder, 'node_modules/sluice-gateway'));
   for (const { name, text } of SCRIPTS) writeFileSync(join(folder, name), text);
-  writeFileSync(join(folder, 'product-ids.txt'), '42\n');
+  for (const name of ['product-ids.txt', 'loyal.csv']) writeFileSync(join(folder, name), '42\n');
   const { publicKey } = generateKeyPairSync('rsa', { modulusLength: 1024 });
   for (const name of ['alipay.pem', 'wechatpay.pem'])
     writeFileSync(join(folder, name), publicKey.export({ type: 'spki', format: 'pem' }));

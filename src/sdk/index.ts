@@ -84,7 +84,7 @@ export type {
 } from './host.js';
 export type { Ledger, SettlementOptions } from './host-ledger.js';
 export { httpDate, isNotModified } from './http-conditions.js';
-export { foldId, IdList } from './id-list.js';
+export type { IdList } from './id-list.js';
 export { type Invitation, readInvitation, signInvitation } from './invitation.js';
 export { compileKey, type Key } from './key.js';
 export {
