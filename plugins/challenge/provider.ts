@@ -1,4 +1,4 @@
-import { type Counter, type Host, OutageTracker, throttleLog } from 'sluice-gateway/sdk';
+import { type Counter, type Host, OutageTracker, throttleLog, unlessAborted } from 'sluice-gateway/sdk';
 import { FadingCounts } from './counts.js';
 import type { ProviderTerms } from './options.js';
 import { type VerifyAnswer, VerifyApi } from './verify-api.js';
@@ -78,12 +78,12 @@ export class Provider {
       this.#counters.probe.add(1);
       return this.#api.ask(PROBE_TOKEN);
     };
-    this.#host.background(async () => {
+    this.#host.background(async (closing) => {
       try {
-        await probe().catch(probe);
+        await unlessAborted(probe().catch(probe), closing);
         this.#outage.succeeded();
       } catch (error) {
-        this.#outage.failed(error);
+        if (!closing.aborted) this.#outage.failed(error);
       }
       this.#isProbing = false;
     });

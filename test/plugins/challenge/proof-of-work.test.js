@@ -91,20 +91,22 @@ t.test('all workers know a used solution', async (t) => {
 });
 
 t.test('gateways share used solutions through Redis, which only a right solution calls', async (t) => {
-  const redis = await startRedis(t);
+  const redis = await startRedis(t, { config: ['slowlog-log-slower-than 0', 'slowlog-max-len 10000'] });
   const options = { work: { min: 1000 }, per_address: 1 };
   const [one, other] = [await start(t, options, { redis: redis.url }), await start(t, options, { redis: redis.url })];
   const [here, there] = [as(one.gateway, 'ann'), as(other.gateway, 'ann')];
-  const calls = async () => Number(/cmdstat_set:calls=(\d+)/.exec(await redis.call('INFO', 'commandstats'))?.[1] ?? 0);
+  const calls = async () =>
+    (await redis.call('SLOWLOG', 'GET', -1)).filter(([, , , command]) =>
+      /^eval.*\{:challenge\}/is.test(command.join()),
+    );
 
-  const before = await calls();
   const challenge = await fetchChallenge(here);
   await there(CHALLENGE, solutionOf(challenge, solve(challenge) + 1));
   const { clearance } = (await there(CHALLENGE, solutionOf(challenge))).json;
   t.equal((await here('/page', showing(clearance))).result, 200);
   for (const buyer of [here, here, here, there])
     t.match((await buyer(CHALLENGE, solutionOf(challenge))).json.detail, /has been used/);
-  t.equal((await calls()) - before, 2, 'once from each gateway');
+  t.equal((await calls()).length, 2, 'once from each gateway');
   t.notMatch((await redis.call('KEYS', '*')).join(), /ann|127\.0/);
 
   for (const user of ['bob', 'cat', 'dan']) await clear(as(one.gateway, user));

@@ -15,6 +15,7 @@ const HUES = new Map([
   ['cache', 255],
   ['stock-status', 205],
   ['rate-limit', 70],
+  ['challenge', 145],
   ['waiting-room', 335],
   ['random-fail', 25],
   ['concurrency-limit', 95],
