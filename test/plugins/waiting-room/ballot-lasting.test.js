@@ -63,6 +63,7 @@ t.test('without Redis, entries, wins and events go on across restarts, while nob
   t.same(tally(first.map(({ result }) => result)), { won: 2, waiting: 4 });
   const winner = buyers.find(({ status }) => status.ballot.entry === first[0].entry);
   t.equal(await winner.buy(gateway), 200);
+  t.match((await winner.send(gateway, '/orders', { json: { sku: '42' } })).json.detail, /pass has been used/);
   await gateway.admin(`/v1/rooms/phone/buyers/${first[2].entry}`, { method: 'DELETE' });
 
   await restartAfter(HOUR);
@@ -132,4 +133,25 @@ t.test('running gateways restore a lost Redis, and add their entries to a ballot
     ids,
   );
   t.equal(await storedEntries(), 7);
+});
+
+t.test('a Redis that goes back to an old snapshot gets the later entries back before the draw', async (t) => {
+  const start = await ballotOnRedis(t);
+  const folder = scratchFolder(t);
+  const first = await start(folder);
+  const early = await lineUp(first, 2, 'early');
+  const keys = await redis.call('KEYS', '*room.phone*');
+  await Promise.all(keys.map((key, index) => redis.call('COPY', key, `snapshot:${index}`)));
+  const later = await lineUp(first, 3, 'later');
+  await first.stop();
+  await loseRoom();
+  await Promise.all(keys.map((key, index) => redis.call('RENAME', `snapshot:${index}`, key)));
+
+  const second = await start(folder, { isClosed: true });
+  const { entries } = await until(async () => {
+    const document = await documentOf(second);
+    return document.seed && document;
+  });
+  t.same(entries, { general: [...early, ...later].map(({ status }) => status.ballot.entry) });
+  t.equal(await storedEntries(), 5);
 });
