@@ -40,6 +40,10 @@ export class Orders {
     return order;
   }
 
+  latestOf(buyer) {
+    return this.#rows.findLast((order) => order.buyer === buyer);
+  }
+
   #standing() {
     return this.#rows.filter(({ paid, due }) => paid || due > Date.now());
   }
