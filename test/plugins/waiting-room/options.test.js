@@ -14,6 +14,7 @@ t.test('a mistake in the options is named', async (t) => {
   const folder = scratchFolder(t);
   writeFileSync(join(folder, 'wide.html'), '\ufeff<p>', 'utf16le');
   writeFileSync(join(folder, 'huge.html'), ' '.repeat(2 ** 20 + 1));
+  const invited = (name, share) => ({ name, invitation: true, share });
   const mistakes = [
     [{ room: { rate: undefined } }, /expected a "rate", such as 100\/s/],
     [{ room: { rate: '20000/s' } }, /rate: expected a rate of at most 10000\/s/],
@@ -23,6 +24,14 @@ t.test('a mistake in the options is named', async (t) => {
     [{ room: { template: 'none.html' } }, /template: expected an HTML file.*ENOENT/],
     [{ room: { template: join(folder, 'wide.html') } }, /template: expected an HTML file in UTF-8/],
     [{ room: { template: join(folder, 'huge.html') } }, /larger than 1MB/],
+    [{ room: { lanes: [{ name: 'gold' }] } }, /expected "where", "accounts" or "invitation: true"/],
+    [{ room: { lanes: [invited('general')] } }, /"general" is the lane of everyone else/],
+    [{ room: { lanes: [invited('a'), invited('a')] } }, /a different name for each lane/],
+    [{ room: { lanes: [invited('a', '60%'), invited('b', '50%')] } }, /add up to 100% at most/],
+    [{ room: { invitation_only: true } }, /invitation_only: expected "lanes" too/],
+    [{ room: { ballot: { opens_at: START } } }, /expected a "closes_at", since the sale has no "starts_at"/],
+    [{ room: { ballot: { opens_at: START, closes_at: START } } }, /opens_at: expected a time before "closes_at"/],
+    [{ room: { ballot: { opens_at: START }, margin: '5%' } }, /margin: expected no "margin" in a ballot/],
     [{ user: 'body.user' }, /a top-level "user" that a poll can carry/],
     [{ user: undefined }, /a top-level "user" that names the buyer/],
     [{ redis: 'redis://127.0.0.1:1', secret: undefined }, /a top-level "secret"/],
