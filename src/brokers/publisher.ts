@@ -10,7 +10,9 @@ import { type BrokerContext, RECONNECT, type Sender, unknown, unsent } from './d
 import { Outbox, type Outgoing } from './outbox.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
-/** A batch that is unconfirmed for this long makes the publisher refuse new messages. */
+/** A batch that is unconfirmed for this long makes `ready` false. Orders then stay in the ledger, which outlives a crash. */
+const SLOW_MS = 1000;
+/** After this long, the messages that wait behind it are refused, and so are new ones. */
 const STALL_MS = 5000;
 /** After this much longer its connection is given up, unless the broker has said that it blocks publishers. */
 const GIVE_UP_MS = 25_000;
@@ -23,6 +25,8 @@ interface PublisherLink {
   /** Each is the cause, while it lasts. */
   blocked?: string;
   stalled?: string;
+  /** When the batch that is on its way was sent, by `performance.now()`. */
+  sentAt?: number;
   isLost?: boolean;
   /** Until the broker has taken a message, batches have only one. A refusal of one message is never ambiguous. */
   isProven?: boolean;
@@ -56,12 +60,13 @@ export class BrokerPublisher implements Publisher {
   }
 
   async ready(): Promise<boolean> {
-    if (!this.#link?.sender && !this.#outage.isPaused) await this.#connecting.join();
-    return this.#obstacle === undefined;
+    await this.#connectIfDue();
+    const isSlow = performance.now() - (this.#link?.sentAt ?? Infinity) > SLOW_MS;
+    return this.#obstacle === undefined && !isSlow;
   }
 
   async publish(messages: readonly BrokerMessage[], { timeout = DEFAULT_TIMEOUT_MS } = {}): Promise<PublishResult[]> {
-    await this.ready();
+    await this.#connectIfDue();
     const obstacle = this.#obstacle;
     if (obstacle) return messages.map(() => unsent('unavailable', obstacle));
     const entries = this.#outbox.add(messages);
@@ -86,6 +91,10 @@ export class BrokerPublisher implements Publisher {
   get #obstacle(): string | undefined {
     if (this.#isClosed) return 'the gateway is stopping, or no longer uses this broker';
     return this.#link?.sender ? (this.#link.blocked ?? this.#link.stalled) : this.#lastCause;
+  }
+
+  async #connectIfDue(): Promise<void> {
+    if (!this.#link?.sender && !this.#outage.isPaused) await this.#connecting.join();
   }
 
   async #connect(): Promise<void> {
@@ -114,7 +123,7 @@ export class BrokerPublisher implements Publisher {
     for (;;) {
       if (this.#link?.isLost) this.#drop(this.#link);
       if (this.#outbox.isEmpty) return;
-      await this.ready();
+      await this.#connectIfDue();
       const [link, obstacle] = [this.#link as Required<PublisherLink>, this.#obstacle];
       if (obstacle) return this.#outbox.refuseAll(obstacle);
       const batch = this.#outbox.take(link.isProven ? undefined : 1);
@@ -132,8 +141,10 @@ export class BrokerPublisher implements Publisher {
       timer = setInterval(() => link.blocked || this.#fail(link, stall), GIVE_UP_MS);
     }, STALL_MS);
     const messages = batch.map(({ message }) => message);
+    link.sentAt = performance.now();
     const results = await sender.send(messages, () => !batch.some((entry) => entry.isSettled || this.#isLate(entry)));
     clearTimeout(timer);
+    link.sentAt = undefined;
     link.stalled = undefined;
 
     let failure: string | undefined;

@@ -43,6 +43,7 @@ export function brokerContract(t, kind, broker) {
     const relay = await startRelay(t, await target('blocked'));
     const arrived = await broker.read('blocked');
     await relay.publish([message('before')]);
+    t.equal(await relay.isReady(), true);
     await broker.block();
     t.teardown(broker.unblock);
     const sent = Array.from({ length: 12_000 }, (_, n) => message(`m${n}`));
@@ -52,6 +53,7 @@ export function brokerContract(t, kind, broker) {
     t.equal(results[written - 1].outcome, 'unknown');
     t.same(new Set(results.slice(written).map(({ reason }) => reason)), new Set(['unavailable']));
     t.match(results.at(-1).cause, /too many messages are waiting/);
+    await until(async () => !(await relay.isReady()));
 
     await broker.unblock();
     await until(async () => (await relay.outcomes([message('after')]))[0] === 'confirmed');

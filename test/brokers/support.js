@@ -23,6 +23,7 @@ const relayPlugin = (handler) =>
       host.fields.collectBody();
       return {
         async onRequest(request) {
+          if (request.method === 'GET') return reply({ status: 200, json: await publisher.ready() });
           const { messages, timeout } = JSON.parse(request.body);
           return reply({ status: 200, json: await publisher.publish(messages, { timeout }) });
         },
@@ -40,6 +41,7 @@ export async function startRelay(t, options, { handler, clock } = {}) {
   return {
     ...gateway,
     publish,
+    isReady: async () => (await gateway.fetch('/')).json(),
     outcomes: async (...args) => (await publish(...args)).map(({ outcome }) => outcome),
     causes: (pattern) => gateway.logs.filter(({ msg }) => pattern.test(msg)).map(({ cause }) => cause),
   };

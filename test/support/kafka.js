@@ -37,11 +37,10 @@ export async function startKafka(t, { size = 3, tls, sasl } = {}) {
   for (const address of direct.split(',')) ports.set(Number(address.split(':')[1]), await freePort());
 
   const kafka = {
+    pid: host.pid,
     tls,
     sasl,
     brokers: [...ports.values()].map((port) => `127.0.0.1:${port}`),
-    /** The mock's own addresses, past the relays. */
-    directBrokers: direct.split(','),
     /** Topics that the cluster says it does not have. Older mocks make any topic that is asked for. */
     missingTopics: [],
     /** While this is set, messages are stored, and their acknowledgements are lost. */

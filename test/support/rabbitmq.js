@@ -106,7 +106,9 @@ export async function startRabbit(t, { tls } = {}) {
     get channel() {
       return channel;
     },
-    signal: (name) => child.kill(name),
+    get pid() {
+      return child.pid;
+    },
 
     /** Runs an Erlang expression in the server, as `rabbitmqctl eval` would after seconds of starting up. */
     async evaluate(expression) {
