@@ -110,6 +110,7 @@ export { nextPath } from './pages/next-path.js';
 export type { PageContent, PageWriter } from './pages/page-writer.js';
 export { type Pages, wantsPage } from './pages/pages.js';
 export { backToForm, type PageAudience, type RefusalPage } from './pages/refusal-page.js';
+export { REFUSAL_TEXTS } from './pages/refusal-texts.js';
 export { readInline } from './pages/style.js';
 export { defineTexts, type PageText, type PageTexts } from './pages/texts.js';
 export { definePlugin, type Host, OptionError, type Plugin, type StandardSchema, type Step } from './plugin.js';
