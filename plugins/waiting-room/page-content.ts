@@ -6,6 +6,7 @@ import {
   type PageContent,
   type PageText,
   type PageWriter,
+  REFUSAL_TEXTS,
 } from 'sluice-gateway/sdk';
 import { TEXTS } from './texts.js';
 
@@ -33,13 +34,13 @@ type Ending = readonly [when: string, title: PageText, advice: PageText];
 /** Endings that a template need not know of: one that has no part for them gets these texts. */
 const REFUSED: readonly Ending[] = [
   ['no_cookies', TEXTS['no_cookies.title'], TEXTS['no_cookies.advice']],
-  ['blocked', TEXTS['blocked.title'], TEXTS['blocked.advice']],
-  ['evicted', TEXTS['evicted.title'], TEXTS['blocked.advice']],
+  ['blocked', TEXTS['blocked.title'], REFUSAL_TEXTS['blocked.advice']],
+  ['evicted', TEXTS['evicted.title'], REFUSAL_TEXTS['blocked.advice']],
   ['not_invited', TEXTS['not_invited.title'], TEXTS['not_invited.advice']],
 ];
 
 const ENDINGS: readonly Ending[] = [
-  ['ended', TEXTS['ended.title'], TEXTS['ended.advice']],
+  ['ended', REFUSAL_TEXTS['ended.title'], REFUSAL_TEXTS['ended.advice']],
   ['limit_reached', TEXTS['limit_reached.title'], TEXTS['limit_reached.advice']],
   ['no_user', TEXTS['no_user.title'], TEXTS['no_user.advice']],
   ...REFUSED,
@@ -72,7 +73,7 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
     heading('drawing', TEXTS['drawing.title']),
     heading('waiting', TEXTS['waiting.title'], IN_BALLOT),
     heading('admitted', TEXTS['admitted.title'], IN_BALLOT),
-    heading('sold_out', TEXTS['sold_out.title']),
+    heading('sold_out', REFUSAL_TEXTS['sold_out.title']),
     ENDINGS.map(([when, title]) => heading(when, title)),
     ballot && [
       heading('ballot_not_open', TEXTS['ballot.not_open.title']),
@@ -118,7 +119,7 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
   ];
   const ending = ENDINGS.find(([when]) => when === state)?.[1];
   return {
-    title: page.text(ending ?? TEXTS[state === 'sold_out' ? 'sold_out.title' : 'joining.title']),
+    title: page.text(ending ?? (state === 'sold_out' ? REFUSAL_TEXTS['sold_out.title'] : TEXTS['joining.title'])),
     heading: html`<h1 aria-live="polite" id="room-heading">${headings}</h1>`,
     body: [
       figures,

@@ -1,6 +1,7 @@
 import {
   type PageAudience,
   type PageText,
+  REFUSAL_TEXTS,
   type Reason,
   Refusal,
   type RefusalOptions,
@@ -61,7 +62,7 @@ export class Refusals {
       upstream_failed: withPage('upstream_failed', { retryAfter: 2, detail: 'Your account could not be checked.' }),
       overloaded: withPage('overloaded', { retryAfter: 2 }),
       store_unavailable: withPage('store_unavailable', { retryAfter: 2 }),
-      evicted: explained('blocked', evicted, TEXTS['evicted.title'], TEXTS['blocked.advice']),
+      evicted: explained('blocked', evicted, TEXTS['evicted.title'], REFUSAL_TEXTS['blocked.advice']),
       not_invited: uninvited('needed', 'This sale is by invitation.', TEXTS['not_invited.advice']),
       invitation_invalid: uninvited('invalid', 'The invitation is not valid.', TEXTS['invitation.invalid']),
       invitation_expired: uninvited('expired', 'The invitation has expired.', TEXTS['invitation.expired']),
