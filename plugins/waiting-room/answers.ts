@@ -1,6 +1,6 @@
 import { Headers, type Inbound, nextPath, Refusal, Reply, reply, wantsPage } from 'sluice-gateway/sdk';
 import type { AfterAdmission, WaitingPage } from './page.js';
-import { type BuyerPlace, isNotYet, isPlaced, type Position } from './position.js';
+import { type BuyerPlace, type BuyerPosition, isNotYet, isPlaced } from './position.js';
 import { Refusals } from './refusals.js';
 import type { Room } from './room.js';
 import { ballotStatus, bareStatus, notYetStatus, type RoomStatus, statusOf, waitOf } from './status.js';
@@ -29,7 +29,7 @@ export class Answers {
   }
 
   /** For a buyer without a pass, on a guarded route. */
-  refuse({ method }: Inbound, position: Position): Refusal {
+  refuse({ method }: Inbound, position: BuyerPosition): Refusal {
     const room = this.#room;
     const refusals = this.#refusals[method === 'GET' || method === 'HEAD' ? 'reload' : 'return'];
     if (position instanceof Refusal) return position;
@@ -40,7 +40,7 @@ export class Answers {
   }
 
   /** For the room's own URL: the status as JSON, or for a browser the page, and a redirect once admitted. */
-  poll(request: Inbound, position: Position): Reply {
+  poll(request: Inbound, position: BuyerPosition): Reply {
     const invitation = this.#room.invitations?.cookieFor(request);
     if (!wantsPage(request)) return withCookie(this.#forApp(request, position), invitation);
     const answer = this.#forBrowser(request, position);
@@ -49,7 +49,7 @@ export class Answers {
     return redirect(`${this.#room.path}?next=${encodeURIComponent(nextPath(request.target))}`, invitation);
   }
 
-  #forApp(request: Inbound, position: Position): Reply {
+  #forApp(request: Inbound, position: BuyerPosition): Reply {
     const room = this.#room;
     const { tickets, over } = room;
     if (isNotYet(position)) return json(notYetStatus(room, position));
@@ -64,7 +64,7 @@ export class Answers {
     return json(status, tickets.cookie(ticket));
   }
 
-  #forBrowser(request: Inbound, position: Position): Reply {
+  #forBrowser(request: Inbound, position: BuyerPosition): Reply {
     const room = this.#room;
     if (isNotYet(position) && !room.over) return this.#page.reply(request);
     if (!isPlaced(position) || (room.over && !position.admitted)) return this.refuse(request, position);

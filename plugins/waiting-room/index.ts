@@ -43,8 +43,8 @@ function setUp(options: RoomOptions, host: Host, rooms: Map<string, RoomSetup>):
 
   sale.door = door(room, locator, answers, host.buyers, passes);
   sale.passUntil = (request) => {
-    const pass = locator.peek(request);
-    return pass && pass.state !== WITHDRAWN ? pass.until : 0;
+    const pass = locator.passOf(request);
+    return pass.state === WITHDRAWN ? 0 : pass.until;
   };
   host.gateway.endpoint('room', (request) =>
     request.path === room.path
@@ -59,7 +59,7 @@ function setUp(options: RoomOptions, host: Host, rooms: Map<string, RoomSetup>):
   return {
     onRequest: handlers[options.guard],
     chain,
-    hasJoined: (request) => locator.peek(request) !== undefined,
+    hasJoined: (request) => locator.hasJoined(request),
     ...lifecycleOf(room, host),
   };
 }

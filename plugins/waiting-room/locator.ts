@@ -1,6 +1,6 @@
 import { type Buyer, type Buyers, type Host, type Inbound, Refusal, refusal, Unreadable } from 'sluice-gateway/sdk';
 import { type Applicant, Joiner } from './joiner.js';
-import { andThen, type BuyerPlace, type Eventually, isPlaced, type NoPlace, type Position } from './position.js';
+import { andThen, type BuyerPlace, type BuyerPosition, type Eventually, isPlaced, type NoPlace } from './position.js';
 import type { Room } from './room.js';
 import { type LineState, laneIndexOf, RUNNING, type Spent, WITHDRAWN } from './store/model.js';
 import type { KnownPass } from './sync/line-view.js';
@@ -38,7 +38,7 @@ export class Locator {
   }
 
   /** Gives the buyer a place if they have none, and counts as a sign that they are still there. */
-  visit(request: Inbound, kind: VisitKind): Eventually<Position> {
+  visit(request: Inbound, kind: VisitKind): Eventually<BuyerPosition> {
     const { tickets, sale, sync, view } = this.#room;
     const buyers = this.#buyers;
     const user = buyers.sessionOf(request);
@@ -62,7 +62,7 @@ export class Locator {
   }
 
   /** As `visit`, before a claim. A session may have changed accounts since its ticket was issued, and one pass serves one. */
-  async visitToClaim(request: Inbound): Promise<Position> {
+  async visitToClaim(request: Inbound): Promise<BuyerPosition> {
     const position = await this.visit(request, 'route');
     if (!isPlaced(position) || !position.admitted || !position.buyer) return position;
     const buyer = orReason(await this.#buyers.identify(request));
@@ -70,32 +70,49 @@ export class Locator {
     return isSame ? position : this.#visitAsBuyer({ request, kind: 'route', user: position.user }, buyer);
   }
 
-  /** What the request's ticket proves, if it is of the present line. It makes no call, and is no sign of life. */
-  peek(request: Inbound): KnownPass | undefined {
+  /** Whether the request has a ticket of the present line. Like `passOf`, it makes no call and is no sign of life. */
+  hasJoined(request: Inbound): boolean {
+    const ticket = this.#peek(request)?.ticket;
+    return ticket !== undefined && !this.#room.view.evicted.has(ticket.number);
+  }
+
+  /** The request's latest pass, by its ticket or by this worker's memory: a buyer who is let in at once has no ticket. */
+  passOf(request: Inbound): KnownPass {
     const { tickets, view } = this.#room;
-    let shown: RoomTicket | undefined;
+    const { user, ticket } = this.#peek(request) ?? {};
+    if (user === undefined) return NO_PASS;
+    const remembered = this.#joiner.known(ticket?.buyer ?? tickets.alias('buyer', user));
+    return [ticket?.number ?? 0, remembered]
+      .filter((number) => number > 0 && !view.evicted.has(number))
+      .map((number) => this.#passOf(number, view.placeOf(number), ticket))
+      .reduce((latest, pass) => (pass.until > latest.until ? pass : latest), NO_PASS);
+  }
+
+  #peek(request: Inbound): { user: string; ticket: RoomTicket | undefined } | undefined {
+    const { tickets, view } = this.#room;
     try {
       const user = this.#buyers.sessionOf(request);
-      shown = user === undefined ? undefined : tickets.read(request, user);
+      if (user === undefined) return undefined;
+      const shown = tickets.read(request, user);
+      return { user, ticket: shown?.epoch === view.mark?.epoch ? shown : undefined };
     } catch (error) {
-      if (!(error instanceof Unreadable)) throw error;
+      if (error instanceof Unreadable) return undefined;
+      throw error;
     }
-    if (!shown || shown.epoch !== view.mark?.epoch || view.evicted.has(shown.number)) return undefined;
-    return this.#passOf(shown.number, view.placeOf(shown.number), shown);
   }
 
   #identify(request: Inbound): Eventually<Buyer | NoPlace> {
     return andThen(this.#buyers.identify(request, 'paced'), orReason);
   }
 
-  #visitAsBuyer(visit: Omit<RoomVisitor, 'buyer'>, buyer: Buyer | NoPlace): Eventually<Position> {
+  #visitAsBuyer(visit: Omit<RoomVisitor, 'buyer'>, buyer: Buyer | NoPlace): Eventually<BuyerPosition> {
     if (typeof buyer === 'string' || buyer instanceof Refusal) return buyer;
     if (buyer.id === undefined) return 'no_user';
     const alias = this.#room.tickets.alias('buyer', buyer.id);
     return this.#visitAs({ ...visit, buyer: alias, account: buyer.account }, undefined);
   }
 
-  #visitAs(visitor: RoomVisitor, shown: RoomTicket | undefined): Eventually<Position> {
+  #visitAs(visitor: RoomVisitor, shown: RoomTicket | undefined): Eventually<BuyerPosition> {
     const { view, sale, terms } = this.#room;
     const { mark } = view;
     const now = sale.now();
@@ -138,7 +155,7 @@ export class Locator {
     number: number,
     shown: RoomTicket | undefined,
     now: number,
-  ): Eventually<Position> | Spent {
+  ): Eventually<BuyerPosition> | Spent {
     const { view, invitations, ballot } = this.#room;
     const barredUntil = view.evicted.get(number);
     if (barredUntil !== undefined) return barredUntil > now ? 'evicted' : [number, 0];

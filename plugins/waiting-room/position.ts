@@ -35,12 +35,12 @@ export type NotYetReason = 'needs_cookie' | 'not_open';
 /** A refusal is a ban's, or that of a step before the room. */
 export type NoPlace = NoPlaceReason | NotYetReason | Refusal;
 
-export type Position = BuyerPlace | NoPlace;
+export type BuyerPosition = BuyerPlace | NoPlace;
 
-export const isPlaced = (position: Position): position is BuyerPlace =>
+export const isPlaced = (position: BuyerPosition): position is BuyerPlace =>
   typeof position !== 'string' && 'number' in position;
 
-export const isNotYet = (position: Position): position is NotYetReason =>
+export const isNotYet = (position: BuyerPosition): position is NotYetReason =>
   position === 'needs_cookie' || position === 'not_open';
 
 export type Eventually<T> = T | Promise<T>;

@@ -10,8 +10,6 @@ import type { LineView } from './sync/line-view.js';
 import { RoomSync } from './sync/room-sync.js';
 import { Tickets } from './ticket.js';
 
-export type { NoPlaceReason } from './position.js';
-
 /** One sale's room under one config: its parts, and what its terms and the stock allow. */
 export class Room {
   readonly sale: Sale;

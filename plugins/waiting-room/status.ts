@@ -34,6 +34,7 @@ export interface RoomStatus {
   invitation?: InvitationProblem;
   ballot?: BallotStatus;
   poll_after?: number;
+  check_after?: number;
   pass_lasts?: number;
   pass_until?: string;
   ticket?: string;
@@ -56,6 +57,12 @@ export function bareStatus({ sale, terms }: Room, state: RoomStatus['state']): R
   return status;
 }
 
+/** An app may take `poll_after` to mean that its wait is not over, so a sale that is over has another member. */
+function setWait(status: RoomStatus, seconds: number): void {
+  if (status.state === 'sold_out') status.check_after = seconds;
+  else if (status.state !== 'ended') status.poll_after = seconds;
+}
+
 /** Seconds until a buyer who has no place yet should ask again. */
 export const waitOf = (room: Room, reason: NotYetReason): number =>
   reason === 'needs_cookie' ? COOKIE_WAIT_SECONDS : room.waitFor(room.terms.ballot?.opens_at ?? 0);
@@ -65,7 +72,7 @@ export function notYetStatus(room: Room, reason: NotYetReason): RoomStatus {
   const status = bareStatus(room, over ?? (view.mark?.seed ? 'waiting' : 'not_started'));
   if (reason === 'needs_cookie') status.needs_cookie = true;
   else if (ballot) status.ballot = { result: 'not_open', ...ballot.announcement, url: documentPath(room) };
-  status.poll_after = waitOf(room, reason);
+  setWait(status, waitOf(room, reason));
   status.pass_lasts = terms.pass / 1000;
   return status;
 }
@@ -81,7 +88,7 @@ export function statusOf(room: Room, position: BuyerPlace, ticket: string): Room
   if (terms.lanes.length > 0) status.lane = view.laneOf(number)?.name;
   if (place !== undefined) status.place = withinLane(place);
   if (state === 'admitted') status.pass_until = new Date(until).toISOString();
-  else status.poll_after = room.wait(position);
+  else setWait(status, room.wait(position));
   if (state === 'sold_out') status.keeps_place = true;
   if (place !== undefined && state !== 'admitted') status.ahead = view.ahead(place);
   if (place !== undefined && state === 'waiting') {

@@ -1,5 +1,5 @@
 import { type Announcement, causeOf, type Host, type Sale, throttleLog } from 'sluice-gateway/sdk';
-import { type Change, EXPIRED, RUNNING, type SyncResult } from '../store/model.js';
+import { EXPIRED, type LineChange, RUNNING, type SyncResult } from '../store/model.js';
 import type { LineView } from '../sync/line-view.js';
 import type { Ballot } from './ballot.js';
 
@@ -40,7 +40,7 @@ export class BallotAnnouncer {
   }
 
   /** Returns why it failed, if it did. */
-  async #announce(changes: readonly Change[]): Promise<string | undefined> {
+  async #announce(changes: readonly LineChange[]): Promise<string | undefined> {
     const events = {
       'ballot.drawn': changes.filter(([kind]) => kind === 'drawn').map(() => this.#drawn()),
       'ballot.won': this.#passes(changes, RUNNING),
@@ -58,7 +58,7 @@ export class BallotAnnouncer {
     return { key: commitment, data: { commitment, seed, entries: this.#view.total('drawn') } };
   }
 
-  #passes(changes: readonly Change[], state: number): Announcement[] {
+  #passes(changes: readonly LineChange[], state: number): Announcement[] {
     return changes.flatMap((change) => {
       if (change[0] !== 'pass' || change[3] !== state) return [];
       const [, place, until] = change;

@@ -76,7 +76,7 @@ export interface LineState {
 }
 
 /** A record of the store's log, from which each worker keeps its copy of the line. */
-export type Change =
+export type LineChange =
   | [kind: 'pass', place: number, until: number, state: number]
   | [kind: 'evicted', ...Eviction]
   | [kind: 'entry', number: number, buyer: string, entry: string]
@@ -163,7 +163,7 @@ export interface SyncBatch {
   /** The places of evicted numbers, which only workers can compute. */
   dropped: number[];
   /** What Redis may have lost. An entry whose number within its lane is 0 gets a new one. */
-  restored: Change[];
+  restored: LineChange[];
 }
 
 export interface SyncRequest extends RoomRules, SyncBatch {
@@ -182,7 +182,7 @@ export interface LineUpdate {
   mark: LineState;
   copy: string;
   cursor: number;
-  changes: Change[];
+  changes: LineChange[];
 }
 
 export interface SyncResult extends LineUpdate {
@@ -195,7 +195,7 @@ export interface SyncResult extends LineUpdate {
   /** How many of the bans have no number left to evict. */
   bansDone: number;
   /** For the announcer: the next part of the log that has yet to be announced, and where it ends. */
-  unannounced: Change[];
+  unannounced: LineChange[];
   unannouncedEnd: number;
 }
 

@@ -3,10 +3,10 @@ import type { SharedRedis } from 'sluice-gateway/sdk';
 import {
   ANNOUNCER_LEASE_MS,
   BATCH_SIZE,
-  type Change,
   capacityOf,
   FORMAT,
   LANE_SPAN,
+  type LineChange,
   MAX_LANES_EVER,
   PRESENCE_MS,
   RESUME_MS,
@@ -47,7 +47,7 @@ type RoomScriptResult = [
   unannouncedEnd: number,
 ];
 
-function parseChange(line: string): Change {
+function parseChange(line: string): LineChange {
   const [first = '', second, third, fourth = ''] = line.split(' ');
   if (first === '!') return ['drawn'];
   if (first === '+') return ['entry', Number(second), third as string, fourth];

@@ -1,4 +1,4 @@
-import { BATCH_SIZE, type Change, type Join, type Move, type SyncBatch, type SyncResult } from '../store/model.js';
+import { BATCH_SIZE, type Join, type LineChange, type Move, type SyncBatch, type SyncResult } from '../store/model.js';
 
 const MAX_JOINS_PER_CALL = 1000;
 
@@ -62,7 +62,7 @@ export class Backlog {
   readonly #evictions = new Map<number, number>();
   readonly #bans = new Set<string>();
   /** Last first, so that a batch is cheap to remove. */
-  #restored: Change[] = [];
+  #restored: LineChange[] = [];
 
   /** Whether the next call should not wait for the timer. */
   get isUrgent(): boolean {
@@ -82,7 +82,7 @@ export class Backlog {
     if (this.#bans.size < MAX_WAITING) this.#bans.add(tag);
   }
 
-  restore(changes: Change[]): void {
+  restore(changes: LineChange[]): void {
     this.#restored = changes.reverse().concat(this.#restored);
   }
 

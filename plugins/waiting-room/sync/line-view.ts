@@ -1,8 +1,8 @@
 import { laneShuffle, type Shuffle } from 'sluice-gateway/sdk';
 import {
-  type Change,
   isUsed,
   type LaneState,
+  type LineChange,
   type LineState,
   type LineUpdate,
   laneIndexOf,
@@ -89,8 +89,8 @@ export class LineView {
   }
 
   /** What a Redis that has lost this line cannot learn from the mark or from polls. */
-  toRestore(): Change[] {
-    const changes: Change[] = [];
+  toRestore(): LineChange[] {
+    const changes: LineChange[] = [];
     for (const [number, until] of this.evicted) changes.push(['evicted', number, until]);
     if (this.entries.size === 0) return changes;
     for (const [number, { buyer, entry }] of this.entries) changes.push(['entry', number, buyer, entry]);
@@ -99,7 +99,7 @@ export class LineView {
   }
 
   /** The entries, without their numbers, for a Redis that has begun another line. */
-  toEnterAgain(): Change[] {
+  toEnterAgain(): LineChange[] {
     const standing = [...this.entries].filter(([number]) => !this.evicted.has(number));
     return standing.map(([number, { buyer, entry }]) => ['entry', number - withinLane(number), buyer, entry]);
   }

@@ -13,8 +13,9 @@ t.test('a restock goes to those who kept their places, in order, and a newcomer 
   const { gateway, pass } = await startRoom(t, { shop, sale: { stock: 1 } });
   const [winner, gone, ...waiting] = await lineUp(gateway, 5);
   t.equal(await winner.buy(gateway), 200);
-  t.has(await winner.poll(gateway), { state: 'sold_out', keeps_place: undefined, poll_after: undefined });
-  t.has(await waiting[1].poll(gateway), { state: 'sold_out', keeps_place: true, place: 4, ahead: 2, poll_after: 2 });
+  t.has(await winner.poll(gateway), { state: 'sold_out', keeps_place: undefined, check_after: undefined });
+  t.has(await waiting[1].poll(gateway), { state: 'sold_out', keeps_place: true, place: 4, ahead: 2, check_after: 2 });
+  t.equal(waiting[1].status.poll_after, undefined, 'an app that polls while it has that member still stops');
   t.equal(await new Buyer('script').buy(gateway), 'sold_out');
   t.has(await figures(gateway), { joined: 5 }, 'an order that is refused takes no place');
   const late = new Buyer('late');

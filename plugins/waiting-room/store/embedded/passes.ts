@@ -1,5 +1,5 @@
 // Passes, and who is present to get one. It matches passes.lua.
-import { BATCH_SIZE, type Change, EXPIRED, RUNNING, type SyncRequest, WITHDRAWN } from '../model.js';
+import { BATCH_SIZE, EXPIRED, type LineChange, RUNNING, type SyncRequest, WITHDRAWN } from '../model.js';
 import type { StoredLine } from './line.js';
 
 export function setPass(line: StoredLine, place: number, until: number, state: number): void {
@@ -22,8 +22,8 @@ export function takePurchases(line: StoredLine, { bought }: SyncRequest): void {
 }
 
 /** Returns the passes that the worker seems not to know of. */
-export function takePolls(line: StoredLine, { seen }: SyncRequest): Change[] {
-  const passes: Change[] = [];
+export function takePolls(line: StoredLine, { seen }: SyncRequest): LineChange[] {
+  const passes: LineChange[] = [];
   for (const place of seen) {
     const until = line.data.ends.get(place);
     if (until === undefined || line.data.withdrawn.has(place)) line.laneOf(place).notePresent(place, line.now);

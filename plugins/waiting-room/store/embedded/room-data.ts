@@ -1,5 +1,5 @@
 import TinyQueue from 'tinyqueue';
-import { type Change, GENERAL, type LaneState, type LineState, type Pass, RUNNING, WITHDRAWN } from '../model.js';
+import { GENERAL, type LaneState, type LineChange, type LineState, type Pass, RUNNING, WITHDRAWN } from '../model.js';
 
 /** How files from before lanes have the mark. */
 type SingleLaneMark = Pick<LineState, 'epoch' | 'seed'> & Omit<LaneState, 'name'>;
@@ -12,7 +12,7 @@ export type RoomEntry =
   | ['pass' | 'bought', ...Pass]
   | ['dropped', place: number]
   | ['announced', cursor: number]
-  | Change;
+  | LineChange;
 
 function withLanes(mark: LineState | SingleLaneMark): LineState {
   if ('lanes' in mark) return mark;
@@ -26,7 +26,7 @@ const byEnd = (a: Pass, b: Pass) => a[1] - b[1] || (String(a[0]) < String(b[0]) 
 /** The embedded room's persistent state, which `apply` builds from the lines of its file. */
 export class RoomData {
   mark: LineState | undefined;
-  readonly log: Change[] = [];
+  readonly log: LineChange[] = [];
   announced = 0;
   readonly numbers = new Map<string, number>();
   readonly addresses = new Map<string, number>();

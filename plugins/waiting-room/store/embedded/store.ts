@@ -4,7 +4,7 @@ import { RoomFile } from '../file.js';
 import {
   ANNOUNCER_LEASE_MS,
   BATCH_SIZE,
-  type Change,
+  type LineChange,
   type RoomStore,
   type SyncRequest,
   type SyncResult,
@@ -44,7 +44,7 @@ export class EmbeddedRoomStore implements RoomStore {
     line.addLanes(report);
     line.keepTime(this.#clock.now(), report);
 
-    let passes: Change[] = [];
+    let passes: LineChange[] = [];
     if (report.known?.epoch === epoch) {
       this.#takeDraw(line, report);
       takePurchases(line, report);
@@ -86,7 +86,7 @@ export class EmbeddedRoomStore implements RoomStore {
     for (const place of ballot.draw.dropped) drop(line, place);
   }
 
-  #unannounced(line: StoredLine, { ballot, copy }: SyncRequest): Change[] {
+  #unannounced(line: StoredLine, { ballot, copy }: SyncRequest): LineChange[] {
     const { head, data, now } = line;
     if (!ballot?.announcer || head.seed === '') return [];
     if (copy === head.epoch && ballot.announced > data.announced) line.record(['announced', ballot.announced]);
