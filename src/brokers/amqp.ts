@@ -5,17 +5,17 @@ import type { AmqpOptions, BrokerMessage, PublishResult } from '../sdk/index.js'
 import {
   type BrokerDriver,
   BrokerError,
+  type BrokerReceiver,
+  type BrokerSender,
   CONFIRMED,
   HANDLER_RETRY_MS,
   PREFETCH,
-  type Receiver,
   type ReceiverListener,
-  type Sender,
   type SenderListener,
   unknown,
   unsent,
 } from './driver.js';
-import { explainSocketError, readTls } from './network.js';
+import { explainSocketError, RESET_IN_TLS_HANDSHAKE, readTls } from './network.js';
 
 /** A broker that has gone silent is noticed after two or three of these. */
 const HEARTBEAT_SECONDS = 5;
@@ -54,7 +54,7 @@ export class AmqpDriver implements BrokerDriver {
     this.#server = parseUrl(options);
   }
 
-  openSender({ onBlocked, onLost }: SenderListener, signal: AbortSignal): Promise<Sender> {
+  openSender({ onBlocked, onLost }: SenderListener, signal: AbortSignal): Promise<BrokerSender> {
     const { exchange } = this.#options;
     return this.#open(undefined, signal, async (connection, channel, failure) => {
       await channel.checkExchange(exchange);
@@ -68,7 +68,7 @@ export class AmqpDriver implements BrokerDriver {
     });
   }
 
-  openReceiver(queue: string, { deliver, onLost }: ReceiverListener, signal: AbortSignal): Promise<Receiver> {
+  openReceiver(queue: string, { deliver, onLost }: ReceiverListener, signal: AbortSignal): Promise<BrokerReceiver> {
     return this.#open(queue, signal, async (connection, channel, failure) => {
       const handle = async (message: Message) => {
         // It is retried here and not given back, because a quorum queue drops what has been given back 20 times.
@@ -112,7 +112,11 @@ export class AmqpDriver implements BrokerDriver {
       failure ??= error;
     };
     try {
-      const connection = await connect(this.#server, socket);
+      const connection = await connect(this.#server, socket).catch((error: NodeJS.ErrnoException) => {
+        // A server that speaks something else may reset the connection, where amqplib expects it to be closed.
+        if (error.syscall === undefined || !/ECONNRESET|EPIPE/.test(error.message)) throw error;
+        throw new Error(this.#server.protocol === 'amqps' ? RESET_IN_TLS_HANDSHAKE : 'reset during opening handshake');
+      });
       const channel = await connection.on('error', onError).on('close', onError).createConfirmChannel();
       return await use(connection, channel.on('error', onError), () => failure ?? new Error('Unexpected close'));
     } catch (error) {

@@ -39,7 +39,7 @@ export interface SenderListener {
 }
 
 /** A connection that publishes. */
-export interface Sender {
+export interface BrokerSender {
   /** Sends one batch at a time, and never rejects. `mayWrite` is for a client that can be delayed before it writes. */
   send(batch: readonly BrokerMessage[], mayWrite: () => boolean): Promise<PublishResult[]>;
   close(): Promise<void>;
@@ -52,14 +52,14 @@ export interface ReceiverListener {
 }
 
 /** A connection that consumes. */
-export interface Receiver {
+export interface BrokerReceiver {
   close(): Promise<void>;
 }
 
 /** What differs between brokers. Each call makes its own sockets, which `signal` destroys, and rejects with a `BrokerError`. */
 export interface BrokerDriver {
-  openSender(listener: SenderListener, signal: AbortSignal): Promise<Sender>;
-  openReceiver(from: string, listener: ReceiverListener, signal: AbortSignal): Promise<Receiver>;
+  openSender(listener: SenderListener, signal: AbortSignal): Promise<BrokerSender>;
+  openReceiver(from: string, listener: ReceiverListener, signal: AbortSignal): Promise<BrokerReceiver>;
   /** Looks for `from`, or else for the exchange or topic, and changes nothing. Returns what it found, in words. */
   inspect(from: string | undefined, signal: AbortSignal): Promise<string>;
 }

@@ -3,23 +3,23 @@ import { randomInt } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { connect, isIP, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect as connectTls } from 'node:tls';
+import { connect as connectTls, TLSSocket } from 'node:tls';
 import kafkajs, { type EachBatchPayload, type ISocketFactory, type Kafka } from 'kafkajs';
 import type { BrokerMessage, KafkaOptions, PublishResult } from '../sdk/index.js';
 import {
   type BrokerDriver,
   BrokerError,
+  type BrokerReceiver,
+  type BrokerSender,
   CONFIRMED,
   HANDLER_RETRY_MS,
   PREFETCH,
-  type Receiver,
   type ReceiverListener,
-  type Sender,
   type SenderListener,
   unknown,
   unsent,
 } from './driver.js';
-import { explainSocketError, readTls } from './network.js';
+import { explainSocketError, RESET_IN_TLS_HANDSHAKE, readTls } from './network.js';
 
 /** Short enough that a second address is tried within the time for connecting. */
 const SOCKET_TIMEOUT_MS = 2000;
@@ -70,7 +70,7 @@ export class KafkaDriver implements BrokerDriver {
     this.#folder = folder;
   }
 
-  async openSender({ onLost }: SenderListener, signal: AbortSignal): Promise<Sender> {
+  async openSender({ onLost }: SenderListener, signal: AbortSignal): Promise<BrokerSender> {
     const { topic } = this.#options;
     let isOpen = false;
     /** The batch that is being sent, and the kinds of request that have been written for it. */
@@ -96,7 +96,7 @@ export class KafkaDriver implements BrokerDriver {
     });
     isOpen = true;
 
-    const send: Sender['send'] = async (batch, mayWrite) => {
+    const send: BrokerSender['send'] = async (batch, mayWrite) => {
       const written: number[] = [];
       current = { mayWrite, written };
       const result = await producer
@@ -111,7 +111,11 @@ export class KafkaDriver implements BrokerDriver {
     return { send, close: () => producer.disconnect() };
   }
 
-  async openReceiver(topic: string, { deliver, onLost }: ReceiverListener, signal: AbortSignal): Promise<Receiver> {
+  async openReceiver(
+    topic: string,
+    { deliver, onLost }: ReceiverListener,
+    signal: AbortSignal,
+  ): Promise<BrokerReceiver> {
     const consumer = this.#client(signal).consumer({
       groupId: `sluice.${topic}`,
       ...GROUP_TIMES,
@@ -167,6 +171,10 @@ export class KafkaDriver implements BrokerDriver {
       const socket = secure
         ? connectTls({ ...address, servername: isIP(host) ? undefined : host, ...secure }, onConnect)
         : connect(address, onConnect);
+      socket.once('error', (error: NodeJS.ErrnoException) => {
+        const isHandshaking = socket instanceof TLSSocket && !socket.authorized;
+        if (isHandshaking && error.code === 'ECONNRESET') error.message = RESET_IN_TLS_HANDSHAKE;
+      });
       onSocket?.(socket);
       return socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS);
     };

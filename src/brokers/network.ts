@@ -8,6 +8,9 @@ import { BrokerError } from './driver.js';
 
 // TLS and socket errors, which are the same for both brokers.
 
+/** Node says this if the server closes the connection, but not if it resets it. */
+export const RESET_IN_TLS_HANDSHAKE = 'disconnected before secure TLS connection was established';
+
 /** Reads the files that `tls:` names. */
 export function readTls({ servername, ...paths }: NonNullable<AmqpOptions['tls']>, folder: string): ConnectionOptions {
   try {

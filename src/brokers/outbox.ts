@@ -42,7 +42,7 @@ export class Outgoing {
 }
 
 /** The messages that wait for their turn, in order and within limits. */
-export class Outbox {
+export class BrokerOutbox {
   readonly #waiting: Outgoing[] = [];
   #bytes = 0;
 

@@ -6,8 +6,8 @@ import { OutageTracker } from '../lib/outage-tracker.js';
 import { throttleLog } from '../lib/throttle.js';
 import type { BrokerMessage, BrokerTarget, Publisher, PublishResult } from '../sdk/index.js';
 import { addressOf, BrokerConnection } from './connection.js';
-import { type BrokerContext, RECONNECT, type Sender, unknown, unsent } from './driver.js';
-import { Outbox, type Outgoing } from './outbox.js';
+import { type BrokerContext, type BrokerSender, RECONNECT, unknown, unsent } from './driver.js';
+import { BrokerOutbox, type Outgoing } from './outbox.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 /** A batch that is unconfirmed for this long makes `ready` false. Orders then stay in the ledger, which outlives a crash. */
@@ -21,7 +21,7 @@ const LATE = unsent('late', 'its time to be sent had passed');
 
 interface PublisherLink {
   readonly connection: BrokerConnection;
-  sender?: Sender;
+  sender?: BrokerSender;
   /** Each is the cause, while it lasts. */
   blocked?: string;
   stalled?: string;
@@ -36,7 +36,7 @@ interface PublisherLink {
 export class BrokerPublisher implements Publisher {
   readonly #target: BrokerTarget;
   readonly #context: BrokerContext;
-  readonly #outbox = new Outbox();
+  readonly #outbox = new BrokerOutbox();
   readonly #connecting = new Coalescer(() => this.#connect());
   readonly #sending = new Coalescer(() => this.#sendAll());
   readonly #outage: OutageTracker;
@@ -133,7 +133,7 @@ export class BrokerPublisher implements Publisher {
     }
   }
 
-  async #send(link: PublisherLink, sender: Sender, batch: Outgoing[]): Promise<void> {
+  async #send(link: PublisherLink, sender: BrokerSender, batch: Outgoing[]): Promise<void> {
     const stall = `${addressOf(this.#target)} does not confirm messages`;
     let timer = setTimeout(() => {
       link.stalled = stall;

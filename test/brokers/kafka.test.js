@@ -105,7 +105,8 @@ t.test('a client certificate is shown, from files as Windows saves them', async 
     return `${file}.txt`;
   });
   const options = { ...(await cluster.declare('mutual')), tls: { ca: cert } };
-  t.match(await inspect(t, { kafka: options }), /^failed tls: .* wants a client certificate/);
+  // The server's alert can be overtaken by its reset.
+  t.match(await inspect(t, { kafka: options }), /^failed \w+: .* (?:wants a client certificate|closed the connection)/);
   t.ok(await isConfirmed(await startRelay(t, { kafka: { ...options, tls: { ca: cert, cert, key } } }), 'a'));
 });
 

@@ -1,10 +1,12 @@
 import { createRequire } from 'node:module';
+import { createServer } from 'node:net';
 import t from 'tap';
 import { readSource } from '../../dist/src/config/source.js';
 import { Worker } from '../../dist/src/server/worker.js';
 import { startGateway, writeConfig } from '../support/gateway.js';
 import { freePort } from '../support/scratch.js';
-import { message, startRelay } from './support.js';
+import { listen } from '../support/shop.js';
+import { inspect, message, startRelay } from './support.js';
 
 const build = (t, events) => Worker.build(readSource(writeConfig(t, { events }), {}));
 
@@ -32,6 +34,16 @@ t.test("options may be written as the brokers' own tools have them", async (t) =
     tls: {},
     sasl: { mechanism: 'scram-sha-256', password: '1234' },
   });
+});
+
+t.test('a server that resets the connection at once is taken for a mismatch of TLS', async (t) => {
+  const server = createServer((socket) => socket.once('data', () => socket.resetAndDestroy()));
+  const address = `127.0.0.1:${await listen(t, server)}`;
+  const amqp = { url: `amqp://${address}`, exchange: 'a' };
+  t.match(await inspect(t, { amqp }), /^failed url: .* if it expects TLS, write amqps:/);
+  for (const options of [{ amqp: { ...amqp, tls: true } }, { kafka: { brokers: address, topic: 'a', tls: true } }]) {
+    t.match(await inspect(t, options), /^failed tls: the TLS handshake with .* failed/);
+  }
 });
 
 t.test('a mistake is refused at its key, without showing the password', async (t) => {

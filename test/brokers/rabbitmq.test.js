@@ -1,5 +1,5 @@
 // The only file that starts RabbitMQ, which costs seconds of CPU. Other features' tests of it are in cases/.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import t from 'tap';
 import { startRabbit } from '../support/brokers.js';
 import { sluice, writeConfig } from '../support/gateway.js';
@@ -7,6 +7,8 @@ import { freePort } from '../support/scratch.js';
 import { startShop } from '../support/shop.js';
 import { makeCertificate } from '../support/tls.js';
 import { until } from '../support/wait.js';
+import eventCases from './cases/events.js';
+import orderCases from './cases/orders.js';
 import { brokerContract } from './contract.js';
 import { inspect, message, startRelay } from './support.js';
 
@@ -126,6 +128,5 @@ t.test('sluice check --connect names the line of events.amqp, and no password', 
   t.notMatch(stdout + stderr, 'hunter2');
 });
 
-const CASES = new URL('cases/', import.meta.url);
-for (const name of existsSync(CASES) ? readdirSync(CASES) : [])
-  await (await import(new URL(name, CASES))).default(t, rabbit);
+eventCases(t, rabbit);
+orderCases(t, rabbit);

@@ -113,7 +113,9 @@ export function kafkaRelay(mockPort, ports, cluster) {
       if (!isForBroker(request)) return;
       keys.set(request.readInt32BE(4), request.readInt16BE());
       if (request.readInt16BE() === PRODUCE) cluster.onProduce?.(request);
-      broker.write(sized(request));
+      const forward = () => broker.write(sized(request));
+      if (cluster.held) cluster.held.push(forward);
+      else forward();
     });
     onFrames(broker, (response) => {
       const key = keys.get(response.readInt32BE());

@@ -51,6 +51,8 @@ export async function startKafka(t, { size = 3, tls, sasl } = {}) {
     onProduce: undefined,
     /** Every socket that has been accepted. */
     clients: [],
+    /** The requests that `block` holds back. */
+    held: undefined,
     /** Makes a topic of four partitions, and returns the options for `kafka:`. */
     async declare(topic) {
       await once(kcat('-L', '-b', direct, '-t', topic, '-X', 'allow.auto.create.topics=true'), 'exit');
@@ -80,8 +82,13 @@ export async function startKafka(t, { size = 3, tls, sasl } = {}) {
     },
 
     /** The brokers keep their connections, and answer nothing. */
-    block: async () => void host.kill('SIGSTOP'),
-    unblock: async () => void host.kill('SIGCONT'),
+    async block() {
+      kafka.held ??= [];
+    },
+    async unblock() {
+      for (const forward of kafka.held ?? []) forward();
+      kafka.held = undefined;
+    },
     start: () => Promise.all(relays.map((relay) => relay.start())),
     /** Cuts every connection and refuses new ones. What was stored stays, as it would on a broker's disk. */
     async kill() {
