@@ -173,7 +173,7 @@ async function poll() {
   if (answer) document.dispatchEvent(new CustomEvent('sluice-room', { detail: answer }));
 
   const backoff = Math.min(10, 2 * failures) * (0.5 + 0.5 * Math.random());
-  const seconds = answer ? answer.poll_after : (retryAfter || 0) + backoff;
+  const seconds = answer ? (answer.poll_after ?? answer.check_after) : (retryAfter || 0) + backoff;
   if (answer?.state === 'admitted') admit();
   else if (seconds && status.state !== 'no_cookies') timer = setTimeout(poll, 1000 * seconds);
 }
