@@ -2,7 +2,7 @@ import { type Buyer, type Buyers, type Host, type Inbound, Refusal, refusal, Unr
 import { type Applicant, Joiner } from './joiner.js';
 import { andThen, type BuyerPlace, type BuyerPosition, type Eventually, isPlaced, type NoPlace } from './position.js';
 import type { Room } from './room.js';
-import { type LineState, laneIndexOf, RUNNING, type Spent, WITHDRAWN } from './store/model.js';
+import { BAN_BAR_MS, type LineState, laneIndexOf, RUNNING, type Spent, WITHDRAWN } from './store/model.js';
 import type { KnownPass } from './sync/line-view.js';
 import type { RoomTicket } from './ticket.js';
 
@@ -46,7 +46,7 @@ export class Locator {
     const shown = tickets.read(request, user);
     const isOurs = shown !== undefined && shown.epoch === view.mark?.epoch;
     if (this.#gateway.bans.has(request)) {
-      if (isOurs) sync.evict(shown.number, sale.now());
+      if (isOurs) sync.evict(shown.number, Math.ceil(sale.now()) + BAN_BAR_MS);
       return isOurs ? 'evicted' : BANNED;
     }
     // A ticket saves the look-up, also one that was issued before the config had accounts.

@@ -27,6 +27,9 @@ export const SILENCE_MS = 5000;
 /** A pass that was withdrawn for less than this goes on with the time that it had, so a rejected order gains none. */
 export const RESUME_MS = 10_000;
 
+/** A banned buyer cannot join again for this long, since a gateway may hear of their eviction before their ban. */
+export const BAN_BAR_MS = 2000;
+
 /** How long one gateway stays the announcer of a ballot's events after its last call. */
 export const ANNOUNCER_LEASE_MS = 10_000;
 

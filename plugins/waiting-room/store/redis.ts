@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { SharedRedis } from 'sluice-gateway/sdk';
 import {
   ANNOUNCER_LEASE_MS,
+  BAN_BAR_MS,
   BATCH_SIZE,
   capacityOf,
   FORMAT,
@@ -29,6 +30,7 @@ const LIMITS = {
   presence: PRESENCE_MS,
   silence: SILENCE_MS,
   resume: RESUME_MS,
+  ban_bar: BAN_BAR_MS,
   lease: ANNOUNCER_LEASE_MS,
   lane_span: LANE_SPAN,
   max_lanes: MAX_LANES_EVER,

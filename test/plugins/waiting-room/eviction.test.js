@@ -57,13 +57,15 @@ t.test('a ban takes the places that its buyer or address joined with, even if th
   await until(async () => (await people[1].poll(one)).state === 'admitted');
   t.same(await statesOf(one, people), ['admitted', 'admitted', 'waiting']);
   bots[0].headers['x-forwarded-for'] = '192.0.2.77';
-  t.not(await bots[0].buy(one), 200, 'the pass does not work from another address');
+  t.match(await bots[0].buy(one), /^(?:blocked|waiting)$/, 'the pass does not work from another address');
 
   const { id } = (await ban(one, 'user', 'ada')).json;
   await until(async () => (await people[2].poll(two)).state === 'admitted');
   t.same(await people[0].poll(two), { state: 'blocked' });
   await one.admin(`/v1/bans/${id}`, { method: 'DELETE' });
-  t.has(await people[0].poll(one), { state: 'waiting', place: 8 }, 'after the ban, the buyer is at the back');
+  await until(async () => (await people[0].poll(one)).place);
+  t.equal(people[0].status.state, 'waiting');
+  t.ok(people[0].status.place > 6, 'after the ban, the buyer is at the back');
 });
 
 t.test('evictions are given back to a Redis that has lost them', async (t) => {

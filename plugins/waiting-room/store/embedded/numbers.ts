@@ -1,6 +1,7 @@
 // Handing out numbers, and taking them away. It matches numbers.lua.
 import {
   ADDRESS_FULL,
+  BAN_BAR_MS,
   BATCH_SIZE,
   capacityOf,
   INVITATION_USED,
@@ -21,7 +22,7 @@ export function takeBans(line: StoredLine, { bans }: SyncRequest): number {
   for (const [index, tag] of bans.entries()) {
     // As text, which is Redis's order.
     const numbers = line.data.tagged.get(tag)?.sort().splice(0, left) ?? [];
-    for (const number of numbers) evict(line, number, line.now);
+    for (const number of numbers) evict(line, number, line.now + BAN_BAR_MS);
     left -= numbers.length;
     if (left === 0) return index;
   }

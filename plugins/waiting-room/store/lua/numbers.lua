@@ -24,7 +24,7 @@ local function take_bans()
   for i, tag in ipairs(input.bans) do
     for _, member in ipairs(redis.call('ZRANGEBYLEX', TAGS, '(' .. tag .. ' ', '(' .. tag .. '!', 'LIMIT', 0, left)) do
       redis.call('ZREM', TAGS, member)
-      evict(tonumber(member:sub(#tag + 2)), now)
+      evict(tonumber(member:sub(#tag + 2)), now + input.ban_bar)
       left = left - 1
     end
     if left == 0 then return i - 1 end
