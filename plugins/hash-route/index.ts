@@ -24,6 +24,7 @@ export default definePlugin({
       onRequest(request) {
         // An earlier step may have turned to another upstream, or ruled some servers out.
         const allowed = request.servers;
+        if (allowed.length === 1) return undefined;
         const upstream = allowed[0]?.upstream ?? name;
         const ring = upstream === name ? ownRing : ringOf(upstream, host.shop.upstreamNamed(upstream).servers);
         const order = ring.order(keyOf(request) ?? ip.read(request) ?? '');

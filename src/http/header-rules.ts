@@ -1,5 +1,5 @@
 import type { Request } from '../fields/request.js';
-import { isNamed } from '../sdk/headers.js';
+import { isHopHeader, isNamed } from '../sdk/headers.js';
 import { Headers } from '../sdk/index.js';
 
 // CGI shops read "_" in a name as "-", so both spellings are dropped.
@@ -54,13 +54,20 @@ export function forwardedLines({ outgoing, headers, sender, body, version }: Req
 
 /** The shop's header lines for the client, and the length that they declare. */
 export function relayedHeaders(lines: string[]): { headers: Headers; length: number | undefined } {
-  const all = Headers.parsed(lines);
-  const headers = all.endToEnd();
-  const connection = all.all('connection');
-  if (connection.some((line) => line !== 'keep-alive')) {
-    const options = connectionOptions(connection);
+  const kept: string[] = [];
+  let length: number | undefined;
+  let namesOthers = false;
+  for (let i = 0; i < lines.length; i += 2) {
+    const name = lines[i] as string;
+    const value = lines[i + 1] as string;
+    if (!isHopHeader(name)) kept.push(name, value);
+    else if (isNamed(name, 'content-length')) length ??= Number(value);
+    else if (isNamed(name, 'connection')) namesOthers ||= value !== 'keep-alive';
+  }
+  const headers = Headers.parsed(kept);
+  if (namesOthers) {
+    const options = connectionOptions(Headers.parsed(lines).all('connection'));
     headers.retain((name) => !options.has(name));
   }
-  const length = all.get('content-length');
-  return { headers, length: length === undefined ? undefined : Number(length) };
+  return { headers, length };
 }

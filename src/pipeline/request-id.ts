@@ -20,5 +20,5 @@ export function idOf(request: Request): string {
 /** A copy with the request's id, if it has been given one. A cache may be keeping the original. */
 export function withId(headers: ReadonlyHeaders, { id }: Request): ReadonlyHeaders {
   if (id === undefined || headers.get('x-request-id') !== undefined) return headers;
-  return Headers.parsed(headers.lines.concat('X-Request-Id', id));
+  return Headers.parsed([...headers.lines, 'X-Request-Id', id]);
 }

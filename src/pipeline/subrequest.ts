@@ -27,10 +27,13 @@ function refusalIn(reply: Reply): Refusal | undefined {
   return reply.outcome in REASONS ? refusal(reply.outcome as Reason) : undefined;
 }
 
-/** Hop-by-hop headers are dropped, since the gateway writes them itself. */
+/** Each line is checked, since no parser may have seen it. Hop-by-hop ones are dropped: the gateway writes its own. */
 function headersOf({ headers = {} }: Subrequest): Headers {
-  if (isHeaderList(headers)) return headers.endToEnd();
-  return Headers.from(Object.fromEntries(Object.entries(headers).filter(([name]) => !isHopHeader(name))));
+  const lines = isHeaderList(headers) ? headers.lines : Object.entries(headers).flat();
+  const checked = new Headers();
+  for (let i = 0; i < lines.length; i += 2)
+    if (!isHopHeader(lines[i] as string)) checked.append(lines[i] as string, lines[i + 1] as string);
+  return checked;
 }
 
 const isHeaderList = (headers: NonNullable<Subrequest['headers']>): headers is ReadonlyHeaders =>

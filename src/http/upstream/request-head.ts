@@ -3,8 +3,6 @@ import { isNamed } from '../../sdk/headers.js';
 import { ONE_WRITE_BYTES } from './connection.js';
 
 const TARGET = /^\/[!-~]*$/;
-const NAME = /^[\w!#$%&'*+.^`|~-]+$/;
-const VALUE = /^[\t -~\x80-\xff]*$/;
 
 const WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
 const WITHOUT_BODY = new Set(['GET', 'HEAD', 'DELETE', 'OPTIONS']);
@@ -27,8 +25,6 @@ export function plainHead(
   for (let i = 0; i < lines.length; i += 2) {
     const name = lines[i] as string;
     const value = lines[i + 1] as string;
-    // A plugin's subrequest may have lines that no parser has seen.
-    if (!NAME.test(name) || !VALUE.test(value)) return undefined;
     if (!isNamed(name, 'host')) rest += `${name}: ${value}\r\n`;
     else if (given === undefined) given = value;
     else return undefined;

@@ -1,6 +1,7 @@
 import { createServer } from 'node:net';
 import t from 'tap';
 import { startGateway } from '../../support/gateway.js';
+import { writePlugin } from '../../support/plugin.js';
 import { listen, startShop } from '../../support/shop.js';
 import { inParallel, tally, until } from '../../support/wait.js';
 
@@ -115,4 +116,15 @@ t.test('both lanes together keep to "connections", and give the shop the same re
     const [fast, general] = shop.seen.slice(-2).map(({ rawHeaders: _, ...request }) => request);
     t.same(fast, general);
   }
+});
+
+t.test("a plugin's own request with a line break in a header is never written", async (t) => {
+  const sender = writePlugin(t, 'sender', (_options, host, sdk) => ({
+    async onRequest() {
+      const headers = sdk.Headers.parsed(['X-Note', 'a\r\n\r\nGET /plain HTTP/1.1']);
+      return sdk.reply({ body: await host.send({ target: '/plain', headers }).then(String, ({ code }) => code) });
+    },
+  }));
+  const { gateway, sockets } = await start(t, () => {}, {}, { plugins: [sender], chain: ['sender'] });
+  t.same([(await gateway.send('/')).text, sockets.length], ['ERR_INVALID_CHAR', 0]);
 });
