@@ -69,6 +69,7 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
     via: z.boolean(),
     workers: schemas.workers,
     fast_lane: z.boolean(),
+    warm_up: z.boolean(),
     limits: schemas.limits,
     log: schemas.log,
     redis: z.union([z.string(), schemas.redis('.')]),
