@@ -34,9 +34,16 @@ export function within<T>(
   return new Promise((resolve, reject) => {
     const giveUp = () => reject(timeoutError(milliseconds, setting));
     const timer = setTimeout(() => setImmediate(giveUp), milliseconds);
-    unlessAborted(work, signal)
-      .then(resolve, reject)
-      .finally(() => clearTimeout(timer));
+    unlessAborted(work, signal).then(
+      (value) => {
+        clearTimeout(timer);
+        resolve(value);
+      },
+      (error) => {
+        clearTimeout(timer);
+        reject(error);
+      },
+    );
   });
 }
 

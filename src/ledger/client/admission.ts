@@ -1,4 +1,4 @@
-import { Refusal, STOCK_REFUSALS, WaitQueue } from '../../sdk/index.js';
+import { type Refusal, STOCK_REFUSALS, WaitQueue } from '../../sdk/index.js';
 
 const MAX_CALLS = 100;
 const MAX_WAITING = 20_000;
@@ -33,11 +33,9 @@ export class Admission {
 
   /** `call` must have brought the estimate up to date by the time it resolves. */
   async run<T>(quantity: number, call: () => Promise<T>): Promise<T | Refusal> {
-    const refusal = await new Promise<Refusal | undefined>((resolve) => {
-      if (this.#queue.join({ quantity, resolve })) this.review();
-      else resolve(STOCK_REFUSALS.overloaded);
-    });
-    if (refusal instanceof Refusal) return refusal;
+    const isAdmitted = this.#queue.length === 0 && !this.#estimate.refuses(quantity) && this.#admit(quantity);
+    const refusal = isAdmitted ? undefined : await this.#wait(quantity);
+    if (refusal) return refusal;
     try {
       return await call();
     } finally {
@@ -51,13 +49,24 @@ export class Admission {
   review(): void {
     for (let waiter = this.#queue.first; waiter; waiter = this.#queue.first) {
       const refusal = this.#estimate.refuses(waiter.quantity);
-      if (!refusal) {
-        if (this.#calls >= MAX_CALLS || this.#units + waiter.quantity > this.#estimate.available) return;
-        this.#calls++;
-        this.#units += waiter.quantity;
-      }
+      if (!refusal && !this.#admit(waiter.quantity)) return;
       this.#queue.shift();
       waiter.resolve(refusal);
     }
+  }
+
+  /** Returns false if there is no room for the call. */
+  #admit(quantity: number): boolean {
+    if (this.#calls >= MAX_CALLS || this.#units + quantity > this.#estimate.available) return false;
+    this.#calls++;
+    this.#units += quantity;
+    return true;
+  }
+
+  #wait(quantity: number): Promise<Refusal | undefined> {
+    return new Promise((resolve) => {
+      if (this.#queue.join({ quantity, resolve })) this.review();
+      else resolve(STOCK_REFUSALS.overloaded);
+    });
   }
 }

@@ -202,7 +202,8 @@ export class SaleSync {
       const { status } = result;
       // Only an update that was published during the call can be fresher than its result.
       const stale = view.status !== before && view.status && !status.frozen && follows(view.status, status);
-      if (!stale) this.#adopt(status);
+      // The steps of one batch share their status.
+      if (!stale && status !== view.status) this.#adopt(status);
       return result;
     } catch (error) {
       this.#health.observe(command, undefined);
@@ -386,9 +387,11 @@ export class SaleSync {
   }
 
   #count(op: string): void {
-    const labels = { sale: this.view.config.name, op };
-    const counter = this.#calls.get(op) ?? this.metrics.counter('sluice_store_calls_total', CALLS_HELP, labels);
-    this.#calls.set(op, counter);
+    let counter = this.#calls.get(op);
+    if (!counter) {
+      counter = this.metrics.counter('sluice_store_calls_total', CALLS_HELP, { sale: this.view.config.name, op });
+      this.#calls.set(op, counter);
+    }
     counter.add(1);
   }
 }

@@ -54,7 +54,7 @@ export class RollbackDetector {
     seen: readonly EventMark[],
     { status, claims: own, results, gateways, news, adjustments }: ScriptResult,
   ): Promise<void> {
-    const claims = results?.flatMap(({ claims }) => claims ?? []) ?? own;
+    const claims = results?.flatMap(({ claims }) => claims) ?? own;
     if (status.frozen || status.seq === 0) return;
     const { op } = command;
     this.#spool?.prune(status);
@@ -82,8 +82,11 @@ export class RollbackDetector {
       }
       this.#journal.append(entry);
       this.termsSeq = status.terms_seq;
-      const granted = op === 'claim' ? command.batch.filter((_claim, index) => results?.[index]?.code === 'ok') : [];
-      const spooled = granted.map(({ id, queue }) => queue?.request && this.#spool?.add(id, queue.request, status));
+      const spooled: (Promise<void> | undefined)[] = [];
+      for (const [index, step] of 'batch' in command ? command.batch.entries() : []) {
+        if (step.op === 'claim' && step.queue?.request && results?.[index]?.code === 'ok')
+          spooled.push(this.#spool?.add(step.id, step.queue.request, status));
+      }
       await Promise.all([this.#journal.sync(), ...spooled]);
     } catch (error) {
       if (!MAY_GO_UNRECORDED.has(op)) throw error;

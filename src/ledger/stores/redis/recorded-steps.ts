@@ -13,19 +13,20 @@ const BY_OPERATORS: ReadonlySet<string> = new Set(['pause', 'restock', 'adjust',
 
 /** The steps after which a request goes to the shop. Their caller undoes them if they reject. */
 const grants = (command: ScriptCommand) =>
-  command.op === 'cart' ? command.attempt !== undefined : ['claim', 'pay', 'take'].includes(command.op);
+  command.op === 'cart'
+    ? 'batch' in command || command.attempt !== undefined
+    : ['claim', 'pay', 'take'].includes(command.op);
 
 /** Whether anything is done or left undone because of the reply, that a stale Redis could have got wrong. */
-function isReliedOn(command: ScriptCommand, { code, claims, results, found }: StepReply): boolean {
+function isReliedOn(command: ScriptCommand, reply: StepReply): boolean {
   switch (command.op) {
     case 'claim':
-      return results?.some(({ code }) => code === 'ok') === true;
     case 'cart':
     case 'take':
-      return code === 'ok' && claims.length > 0;
+      return (reply.results ?? [reply]).some(({ code, claims }) => code === 'ok' && claims.length > 0);
     // A buyer who waits for a queued order asks by id, again and again. Only the news that it has no units is final.
     case 'find':
-      return command.id === undefined || !found?.some(({ state }) => isTaken(state));
+      return !('id' in command && command.id !== undefined) || !reply.found?.some(({ state }) => isTaken(state));
     // It is only shown to buyers.
     case 'buyers':
       return false;

@@ -10,6 +10,7 @@ const FOLDER = new URL('./lua/', import.meta.url);
 const PRELUDE = [
   'sale',
   'events',
+  'writes',
   'claims',
   'time',
   'rules',
@@ -49,12 +50,14 @@ type StepKeyName = `answer:${string}` | 'feeder' | `feeder:${string}`;
 
 export type KeyName = (typeof SCRIPT_KEYS)[number] | StepKeyName | 'reports' | 'fence' | `v1:${string}`;
 
-export type ClaimCommand = Extract<Command, { op: 'claim' }>;
-export type OrderedCommand = Extract<Command, { op: 'ordered' }>;
+/** Steps of one kind, for a script that is `batched`. */
+export type StepBatch = {
+  op: Command['op'];
+  batch: Command[];
+};
 
 /** A command as its script takes it. */
-export type ScriptCommand =
-  Exclude<Command, ClaimCommand> | { op: 'claim'; batch: ClaimCommand[] } | { op: 'ordered'; batch: OrderedCommand[] };
+export type ScriptCommand = Command | StepBatch;
 
 export interface ScriptResult extends CommandResult {
   /** Given when the caller's `terms_seq` is out of date. */
@@ -62,21 +65,17 @@ export interface ScriptResult extends CommandResult {
   /** For a sale that is in a database: the step has written an event. */
   has_events?: true;
   /** For a batch, unless the sale refused them all. */
-  results?: { code: CommandResult['code']; claims?: Claim[] }[];
+  results?: { code: CommandResult['code']; claims: Claim[] }[];
   /** Reports that were stored for an order that is not known yet, for the journal. */
   news?: OrderNews[];
   /** The step's own adjustment, and those that the caller's terms lack, for the journal. */
   adjustments?: Adjustment[];
 }
 
-interface RawResult extends Omit<ScriptResult, 'claims' | 'gateways'> {
-  claims?: Claim[];
-  gateways?: string[];
-}
-
 export interface ScriptInput {
   op: string;
   seen?: readonly EventMark[];
+  batch?: readonly object[];
   [name: string]: unknown;
 }
 
@@ -111,11 +110,23 @@ export class Scripts {
 
   async run(sale: string, input: ScriptInput, ownKey: StepKeyName = `answer:${input.id ?? ''}`): Promise<ScriptResult> {
     const script = (this.redis as unknown as LedgerScriptMethods)[`sluice_${input.op}`] as LedgerScriptMethods[string];
-    const json = jsonForLua({ seen: [], nonce: `${randomInt(1, 2 ** 47)}`, channel: this.channel(sale), ...input });
+    const nonce = `${randomInt(1, 2 ** 47)}`;
+    const batch = input.batch?.map((step, index, steps) => differences(steps[index - 1] ?? {}, step));
+    const json = jsonForLua({ seen: [], nonce, channel: this.channel(sale), ...input, batch });
     const keys = [...SCRIPT_KEYS, ownKey].map((name) => this.key(sale, name));
-    const raw: RawResult = JSON.parse(await script.call(this.redis, ...keys, json));
-    return { ...raw, claims: raw.claims ?? [], gateways: raw.gateways && recordOf(raw.gateways) };
+    const reply = JSON.parse(await script.call(this.redis, ...keys, json));
+    if (reply.gateways) reply.gateways = recordOf(reply.gateways);
+    return reply;
   }
+}
+
+/** The members that `step` changes, with null for those that it lacks. In a batch, most are the same for every step. */
+function differences(previous: object, next: object): object {
+  const [before, step] = [previous as Record<string, unknown>, next as Record<string, unknown>];
+  const changes: Record<string, unknown> = {};
+  for (const name in before) if (!(name in step)) changes[name] = null;
+  for (const name in step) if (step[name] !== before[name]) changes[name] = step[name] ?? null;
+  return changes;
 }
 
 /** From Redis's name, value, name, value... */

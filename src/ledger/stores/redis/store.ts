@@ -25,7 +25,7 @@ import { LedgerConnection } from './ledger-connection.js';
 import { auditClaims, readPage, readSnapshot, scanClaims } from './reading.js';
 import { RecordedSteps, type StepReply } from './recorded-steps.js';
 import { RedisSaleIndex } from './sale-index.js';
-import type { ClaimCommand, OrderedCommand, ScriptCommand, ScriptResult, Scripts } from './scripts.js';
+import type { ScriptCommand, ScriptResult, Scripts } from './scripts.js';
 import { StepBatches } from './step-batches.js';
 import { Subscriber } from './subscriber.js';
 
@@ -63,15 +63,7 @@ export class RedisStore implements Store {
   readonly #connection: LedgerConnection;
   readonly #detectors = new Map<string, Promise<RollbackDetector>>();
   readonly #continuities = new Map<string, Continuity>();
-  /** The listener hands over a turn's requests together. The shop's answers come one by one, until the turn ends. */
-  readonly #claims = new StepBatches<ClaimCommand>(
-    (sale, batch) => this.#run(sale, { op: 'claim', batch }),
-    (send) => process.nextTick(send),
-  );
-  readonly #answers = new StepBatches<OrderedCommand>(
-    (sale, batch) => this.#run(sale, { op: 'ordered', batch }),
-    (send) => setImmediate(send),
-  );
+  readonly #batches = new StepBatches((sale, command) => this.#run(sale, command));
   readonly #answeredInquiries = new Map<string, string>();
   readonly #warned = new Set<string>();
   #subscriber: Subscriber | undefined;
@@ -117,10 +109,7 @@ export class RedisStore implements Store {
   }
 
   apply(sale: string, command: Command): Promise<CommandResult> {
-    if (command.op === 'claim') return this.#claims.apply(sale, command);
-    // A queued order's answer has a key of its own, which a script must be given.
-    if (command.op === 'ordered' && command.answer === undefined) return this.#answers.apply(sale, command);
-    return this.#run(sale, command);
+    return this.#batches.apply(sale, command);
   }
 
   #run(sale: string, command: ScriptCommand): Promise<StepReply> {

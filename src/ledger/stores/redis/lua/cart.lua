@@ -3,7 +3,7 @@
 -- Input    id (for a new claim), buyer, quantity, sku, attempt, within, hold, per_user, max_lapses, starts_at, ends_at
 -- Results  ok, busy, ended, not_started, paused, limit_reached, all_held, sold_out, hold_expired
 
-return transition(function()
+return transition(batched(function()
   local buyer, quantity = get_buyer(input.buyer), input.quantity
   local claims, units, first = {}, { held = 0, expired = 0 }, {}
   for _, claim in ipairs(buyer.claims) do
@@ -35,4 +35,4 @@ return transition(function()
     change(input.attempt and 'paying' or 'reduced', kept, pin)
   end
   return 'ok'
-end)
+end))

@@ -2,10 +2,10 @@
 -- Input    id, attempt
 -- Results  ok
 
-return transition(function()
+return transition(batched(function()
   local claim = get_claim(input.id)
   if claim and claim.state == 'held' and claim.attempt == input.attempt then
     change('in_doubt', claim, { state = 'in_doubt' })
   end
   return 'ok'
-end)
+end))

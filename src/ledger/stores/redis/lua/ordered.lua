@@ -2,8 +2,7 @@
 -- that came before the order's id was known are then applied.
 -- Input    id, attempt, per_user, hold, order (the shop's id for it), checked_out, answer, heard,
 --          is_payment (the request paid for `order`, and did not place it),
---          is_report (from a broker's consumer, in place of `attempt`; only the first counts);
---          or batch: several of those, none with `answer`
+--          is_report (from a broker's consumer, in place of `attempt`; only the first counts)
 -- Results  ok, not_found, refund_due
 
 local function take_answer(claim, facts, names_order)

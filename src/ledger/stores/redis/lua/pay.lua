@@ -14,7 +14,7 @@ local function claims_of_order()
   return claims
 end
 
-return transition(function()
+return transition(batched(function()
   if input.lookalike and ids_of_order(input.lookalike)[1] and not ids_of_order(input.order)[1] then
     return 'ambiguous_request'
   end
@@ -36,4 +36,4 @@ return transition(function()
     change('paying', claim, { state = 'held', attempt = input.attempt, deadline = now + input.within })
   end
   return 'ok'
-end)
+end))

@@ -2,10 +2,10 @@
 -- Input    id, hold, unconfirmed (the shop did not say whether it took the order)
 -- Results  ok
 
-return transition(function()
+return transition(batched(function()
   local claim = get_claim(input.id)
   if claim and claim.state == 'held' and claim.rev == 1 then
     change('renewed', claim, { expires_at = now + input.hold, unconfirmed = input.unconfirmed })
   end
   return 'ok'
-end)
+end))

@@ -14,7 +14,8 @@ return recovery(function()
     sale.enqueued, sale.dequeued = input.places, input.places
   end
   for _, claim in ipairs(input.claims) do
-    if not redis.call('ZSCORE', INDEX, claim.state .. ':' .. claim.id) then
+    local member = claim.state .. ':' .. claim.id
+    if not (unwritten and unwritten[INDEX][member]) and not redis.call('ZSCORE', INDEX, member) then
       if claim.state == 'queued' and claim.place then
         -- Two histories may each have given out the same place.
         claim.place = sale.enqueued + 1

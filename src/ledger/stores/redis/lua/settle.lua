@@ -12,7 +12,7 @@ local function may_get_more(claims)
   end
 end
 
-return transition(function()
+return transition(batched(function()
   local claims, code = named_claims(), nil
   for _, claim in ipairs(claims) do
     local result = settlers[input.how](claim, input)
@@ -20,9 +20,10 @@ return transition(function()
   end
   if input.keep and input.order and may_get_more(claims) then
     local report = { how = input.how, at = input.at, heard = math.min(input.heard or now, now) }
-    extras.news = { keep_report(input.order, report, claims[1] and true) }
+    extras.news = extras.news or {}
+    table.insert(extras.news, keep_report(input.order, report, claims[1] and true))
   elseif not claims[1] then
     return 'not_found'
   end
   return with_latest_claims(claims, code)
-end)
+end))

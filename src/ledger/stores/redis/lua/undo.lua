@@ -5,12 +5,10 @@
 
 local function forget_oldest_tombstone()
   if redis.call('ZCARD', TOMBSTONES) <= MAX_TOMBSTONES then return end
-  local id = redis.call('ZPOPMIN', TOMBSTONES)[1]
-  redis.call('ZREM', INDEX, 'released:' .. id)
-  redis.call('HDEL', CLAIMS, id)
+  forget_released(redis.call('ZPOPMIN', TOMBSTONES)[1])
 end
 
-return transition(function()
+return transition(batched(function()
   local claim = get_claim(input.id)
   if not claim then
     local empty = { id = input.id, buyer = '', quantity = 0, claimed_at = now, expires_at = now, rev = 0 }
@@ -21,4 +19,4 @@ return transition(function()
     change('released', claim, { state = 'released', lapsed = NONE, attempt = NONE, deadline = NONE })
   end
   return 'ok'
-end)
+end))

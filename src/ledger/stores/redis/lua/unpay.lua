@@ -3,7 +3,7 @@
 -- Input    buyer, order, attempt
 -- Results  ok
 
-return transition(function()
+return transition(batched(function()
   local first = input.order and ids_of_order(input.order)[1]
   local owner = first and get_claim(first) or input
   for _, claim in ipairs(get_buyer(owner.buyer).claims) do
@@ -12,4 +12,4 @@ return transition(function()
     end
   end
   return 'ok'
-end)
+end))

@@ -1,11 +1,11 @@
 -- Claims as they are stored, and what is derived from them. Steps read them through time.lua.
 
 local function stored_claim(id)
-  return decode(redis.call('HGET', CLAIMS, id))
+  return read_record(CLAIMS, id)
 end
 
 local function stored_buyer(id)
-  return decode(redis.call('HGET', BUYERS, id)) or { units = 0, lapses = 0, open = {} }
+  return read_record(BUYERS, id) or { units = 0, lapses = 0, open = {} }
 end
 
 -- Shops ignore case and leading zeros in an order's id. model/records.ts has the same rule.
@@ -31,11 +31,7 @@ local function account(buyer, claim, sign)
 end
 
 local function put_buyer(id, buyer)
-  if buyer.units + buyer.lapses > 0 or next(buyer.open) then
-    redis.call('HSET', BUYERS, id, cjson.encode(buyer))
-  else
-    redis.call('HDEL', BUYERS, id)
-  end
+  write(BUYERS, id, (buyer.units + buyer.lapses > 0 or next(buyer.open)) and buyer or false)
 end
 
 -- The `attempt` of an order that a broker has. model/records.ts has this too, and the rule that follows.
@@ -78,8 +74,8 @@ local function put(old, claim)
   local buyer = stored_buyer((old or claim).buyer)
   if old then
     account(buyer, old, -1)
-    redis.call('ZREM', INDEX, old.state .. ':' .. old.id)
-    if TAKEN[old.state] == 'held' then redis.call('ZREM', DUE, old.id) end
+    write(INDEX, old.state .. ':' .. old.id, false)
+    if TAKEN[old.state] == 'held' then write(DUE, old.id, false) end
     if old.state == 'queued' and old.place then put_in_queue(claim) end
     if old.buyer ~= claim.buyer then
       put_buyer(old.buyer, buyer)
@@ -89,27 +85,37 @@ local function put(old, claim)
   account(buyer, claim, 1)
   -- Only for the buyer's own status, so a recovery may forget it.
   if old and (old.state == 'sold') ~= (claim.state == 'sold') then buyer.sold_at = claim.state == 'sold' and now or nil end
-  redis.call('ZADD', INDEX, 0, claim.state .. ':' .. claim.id)
-  if TAKEN[claim.state] == 'held' then redis.call('ZADD', DUE, due_of(claim), claim.id) end
-  if claim.order then redis.call('ZADD', ORDERS, 0, order_key(claim.order) .. ' ' .. claim.id) end
+  write(INDEX, claim.state .. ':' .. claim.id, '0')
+  if TAKEN[claim.state] == 'held' then write(DUE, claim.id, digits(due_of(claim))) end
+  if claim.order then redis.call('ZADD', ORDERS, '0', order_key(claim.order) .. ' ' .. claim.id) end
   put_buyer(claim.buyer, buyer)
-  local encoded = cjson.encode(claim)
-  redis.call('HSET', CLAIMS, claim.id, encoded)
+  write(CLAIMS, claim.id, claim)
   changed = true
-  return encoded
+  return json_of_claim(claim)
 end
 
--- A copy of a claim with some fields changed. NONE removes one.
+-- Changes some fields in place. NONE removes one.
+local function assign(fields, changes)
+  for key, value in pairs(changes) do fields[key] = value ~= NONE and value or nil end
+  return fields
+end
+
+-- A copy of a claim with some fields changed.
 local function with(claim, changes)
   local copy = {}
   for key, value in pairs(claim) do copy[key] = value end
-  for key, value in pairs(changes) do copy[key] = value ~= NONE and value or nil end
-  return copy
+  return assign(copy, changes)
+end
+
+local function forget_released(id)
+  write(INDEX, 'released:' .. id, false)
+  write(CLAIMS, id, false)
 end
 
 -- A claim that was cancelled or has an order may still be paid for, so it is kept. `sale.kept_to` marks the last such
 -- claim that has been passed over, and only those after it count toward the limit.
 local function forget_oldest_released()
+  flush()
   local from = '(' .. (sale.kept_to or 'released:')
   if redis.call('ZLEXCOUNT', INDEX, from, '(released;') <= MAX_RELEASED then return end
   local key = redis.call('ZRANGEBYLEX', INDEX, from, '(released;', 'LIMIT', 0, 1)[1]
@@ -118,19 +124,19 @@ local function forget_oldest_released()
   if oldest and (oldest.order or oldest.cancelled) then
     sale.kept_to = key
   else
-    redis.call('ZREM', INDEX, key)
-    redis.call('HDEL', CLAIMS, id)
+    forget_released(id)
   end
 end
 
 -- A change made by a command, as opposed to a timeout. A claim with a rev of zero is a new one.
 local function change(event, claim, changes)
-  local new = with(claim, changes)
+  local old = claim.rev > 0 and claim or nil
+  local new = old and with(old, changes) or assign(claim, changes)
   new.rev = claim.rev + 1
   if new.state ~= 'held' and new.state ~= 'in_doubt' then new.callbacks = nil end
   if not new.callbacks then new.paying_at, new.cancel_pending = nil, nil end
   if new.state ~= 'released' then new.cancelled = nil end
-  record(event, 'claim', put(claim.rev > 0 and claim or nil, new))
+  record(event, 'claim', put(old, new))
   shown[#shown + 1] = new
   if new.state == 'released' then forget_oldest_released() end
   return new

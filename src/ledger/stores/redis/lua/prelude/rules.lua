@@ -21,7 +21,7 @@ local function new_claim(quantity)
   end
   return {
     id = input.id, buyer = input.buyer, quantity = quantity, sku = input.sku, state = 'held',
-    claimed_at = now, expires_at = now + input.hold, rev = 0,
+    claimed_at = now, expires_at = now + input.hold, rev = 0, unnamed = input.unnamed,
   }
 end
 

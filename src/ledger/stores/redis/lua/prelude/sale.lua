@@ -33,6 +33,13 @@ local function decode(text)
   return text and cjson.decode(text) or nil
 end
 
+-- Lua is slow to write a number, and a batch writes the same few times again and again.
+local written = {}
+local function digits(number)
+  written[number] = written[number] or tostring(number)
+  return written[number]
+end
+
 local input = decode(ARGV[1])
 local time = redis.call('TIME')
 local now = input.now or time[1] * 1000 + math.floor(time[2] / 1000)

@@ -14,7 +14,22 @@ local function is_intact()
   return sale.held + sale.in_doubt + sale.sold == 0 or redis.call('EXISTS', CLAIMS, BUYERS, INDEX) == 3
 end
 
+-- The JSON of a step's `code` and `claims`, without the braces.
+local function json_of_result(code)
+  local claims = shown[1] and json_of_claim(shown[1]) or ''
+  if shown[2] then
+    local texts = {}
+    for i, claim in ipairs(shown) do texts[i] = json_of_claim(claim) end
+    claims = table.concat(texts, ',')
+  end
+  return '"code":"' .. code .. '","claims":[' .. claims .. ']'
+end
+
+-- For a batch: `json_of_result` of each step.
+local results
+
 local function reply(code)
+  flush()
   if changed then redis.call('SET', SALE, cjson.encode(sale)) end
   sale.now = now
   sale.next_due = tonumber(redis.call('ZRANGE', DUE, 0, 0, 'WITHSCORES')[2])
@@ -24,12 +39,15 @@ local function reply(code)
     sale.oldest_queued = { id = oldest.id, at = oldest.claimed_at }
     sale.next_retry = tonumber(redis.call('ZRANGEBYSCORE', TURNS, '-inf', '(+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
   end
+  local status = cjson.encode(sale)
   -- An ACL may forbid this; the gateways' polls make up for it.
-  if changed then redis.pcall('PUBLISH', input.channel, cjson.encode(sale)) end
+  if changed then redis.pcall('PUBLISH', input.channel, status) end
   local gateways = input.terms_seq ~= sale.terms_seq and redis.call('HGETALL', GATEWAYS) or {}
   if input.terms_seq and input.terms_seq ~= sale.terms_seq then send_adjustments_after(input.terms_seq) end
-  extras.code, extras.status, extras.claims, extras.gateways = code, sale, shown[1] and shown, gateways[1] and gateways
-  return cjson.encode(extras)
+  extras.gateways = gateways[1] and gateways
+  local each = results and ',"results":[{' .. table.concat(results, '},{') .. '}]' or ''
+  local rest = next(extras) and ',' .. cjson.encode(extras):sub(2) or '}'
+  return '{' .. json_of_result(code) .. ',"status":' .. status .. each .. rest
 end
 
 -- Whether the step belongs to the recovery that is under way, and Redis has had all of that recovery's earlier steps.
@@ -56,18 +74,23 @@ local function transition(step, allow)
 end
 
 -- Makes a step run for each input in `batch`, in order, with a result for each in `results`. Without `batch` it runs once.
+-- Each input has only what differs from the one before it, and null for what it lacks.
 local function batched(step)
   if not input.batch then return step end
   return function()
-    local call = input
-    extras.results = {}
-    for i, one in ipairs(call.batch) do
-      one.nonce, one.events = call.nonce, call.events
-      input, shown = one, {}
-      local code = step()
-      extras.results[i] = { code = code, claims = shown[1] and shown }
+    local ids, buyers = {}, {}
+    for _, one in ipairs(input.batch) do
+      if one.id ~= NONE then ids[#ids + 1] = one.id end
+      if one.buyer ~= NONE then buyers[#buyers + 1] = one.buyer end
     end
-    input, shown = call, {}
+    prefetch(CLAIMS, ids)
+    prefetch(BUYERS, buyers)
+    results = {}
+    for i, one in ipairs(input.batch) do
+      assign(input, one)
+      results[i] = json_of_result(step())
+      shown = {}
+    end
     return 'ok'
   end
 end

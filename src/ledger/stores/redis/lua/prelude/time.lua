@@ -35,27 +35,31 @@ end
 
 -- A buyer's `units` and `lapses`, and in `claims` those that are queued, held, in doubt or expired, oldest first.
 local function get_buyer(id)
-  local buyer, seq, claims = stored_buyer(id), sale.seq, {}
-  local ids = {}
-  for claim_id in pairs(buyer.open) do ids[#ids + 1] = claim_id end
+  local ids, claims = {}, {}
+  for claim_id in pairs(stored_buyer(id).open) do ids[#ids + 1] = claim_id end
   table.sort(ids)
   for _, claim_id in ipairs(ids) do
     local claim = get_claim(claim_id)
     if claim and OPEN[claim.state] then claims[#claims + 1] = claim end
   end
-  if sale.seq ~= seq then buyer = stored_buyer(id) end
-  buyer.claims = claims
-  return buyer
+  local buyer = stored_buyer(id)
+  return { units = buyer.units, lapses = buyer.lapses, sold_at = buyer.sold_at, claims = claims }
 end
+
+-- Set once a sweep has left no claim overdue.
+local is_swept = false
 
 -- Brings up to `limit` overdue claims up to date. Returns whether there were any.
 local function sweep(limit)
-  local ids = redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, limit)
+  flush()
+  local ids = redis.call('ZRANGEBYSCORE', DUE, '-inf', digits(now), 'LIMIT', 0, limit)
   for _, id in ipairs(ids) do
     local seq, claim = sale.seq, get_claim(id)
     -- An older gateway, which ignores `callbacks`, has set the wrong due time.
     if sale.seq == seq then redis.call('ZADD', DUE, due_of(claim), id) end
   end
+  flush()
+  is_swept = #ids < limit
   return ids[1] ~= nil
 end
 
