@@ -42,6 +42,12 @@ function parseUrl({ url, tls }: AmqpOptions) {
   };
 }
 
+/** Which message closed the channel by its size, or -1. The error gives that size. */
+function indexOfTooLarge(batch: readonly BrokerMessage[], { message }: ChannelError): number {
+  const size = Number(/message size (\d+) is larger than/.exec(message)?.[1]);
+  return size ? batch.findIndex(({ body }) => Buffer.byteLength(body) === size) : -1;
+}
+
 /** RabbitMQ, through amqplib. It declares nothing. */
 export class AmqpDriver implements BrokerDriver {
   readonly #options: AmqpOptions;
@@ -153,7 +159,11 @@ export class AmqpDriver implements BrokerDriver {
       if (/nacked/.test(error.message)) return unknown(`a queue of the exchange "${exchange}" is full, or has failed`);
       const { classId, methodId } = failure();
       const cause = this.#explain(failure()).message;
-      // The broker does not say which message it refused, but it drops all that follow. So the last one is among them.
+      // The broker drops all messages after one that it refuses.
+      const tooLarge = indexOfTooLarge(batch, failure());
+      if (tooLarge === index) return unsent('too_large', "the message is larger than RabbitMQ's max_message_size");
+      if (tooLarge >= 0 && tooLarge < index) return unsent('unavailable', cause);
+      // It does not say which it has refused for another reason, but the last one is among those that it dropped.
       const wasRefused = classId === BASIC_PUBLISH.classId && methodId === BASIC_PUBLISH.methodId;
       return wasRefused && index === batch.length - 1 ? unsent('unavailable', cause) : unknown(cause);
     };

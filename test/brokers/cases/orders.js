@@ -74,6 +74,22 @@ export default (t, rabbit) => {
     t.same(await units(gateway), [100, 0, 0, 0]);
   });
 
+  t.test('an order that RabbitMQ finds too large frees its unit, and holds no other up', async (t) => {
+    // Older servers read the setting, and newer ones the term.
+    const setLimit = (bytes) =>
+      rabbit.evaluate(
+        `application:set_env(rabbit, max_message_size, ${bytes}), persistent_term:put(max_message_size, ${bytes})`,
+      );
+    await setLimit(100_000);
+    t.teardown(() => setLimit(16 * 2 ** 20));
+    const gateway = await startGateway(t, brokerSale({ amqp: await rabbit.declare('large-orders') }));
+    const large = await gateway.send('/orders', { user: 'a', json: { sku: '42', note: 'x'.repeat(100_000) } });
+    await inParallel(3, 3, (user) => buy(gateway, user));
+    await delivered(gateway, 'published', 3);
+    t.equal((await resultOf(gateway, large, 'a')).reason, 'no_claim');
+    t.same([await rabbit.count('large-orders'), await units(gateway)], [3, [97, 3, 0, 0]]);
+  });
+
   t.test('the example pipeline prints what its README shows', async (t) => {
     const options = { cwd: ROOT, env: environment({ AMQP_URL: rabbit.url }), timeout: 120_000 };
     const { stdout } = await promisify(execFile)(process.execPath, ['examples/pipeline/run.js'], options);
