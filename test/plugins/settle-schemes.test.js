@@ -118,7 +118,7 @@ t.test("each of Adyen's items counts, and none if one is forged", async (t) => {
   const batch = sign([paid(first.id), failed(second.id)], GENUINE);
   const forged = await gateway.send('/adyen', {
     ...batch,
-    body: batch.body.replace('"false","merch', '"true","merch'),
+    body: batch.body.replace('OFFER_CLOSED', 'AUTHORISATION'),
   });
   t.same([forged.reason, await first.state()], ['blocked', 'held']);
   await gateway.send('/adyen', batch);

@@ -95,9 +95,9 @@ export const PROVIDERS = {
   adyen: {
     accepted: [200, '[accepted]'],
     paid: adyenItem('AUTHORISATION', 'true'),
-    failed: adyenItem('AUTHORISATION', 'false'),
+    failed: adyenItem('OFFER_CLOSED', 'true'),
     refunded: adyenItem('REFUND', 'true'),
-    harmless: [adyenItem('REFUND', 'true', 500), adyenItem('REFUND', 'false')],
+    harmless: [adyenItem('REFUND', 'true', 500), adyenItem('REFUND', 'false'), adyenItem('AUTHORISATION', 'false')],
     sign(items, { ADYEN_HMAC_KEY: key }) {
       const notificationItems = [items].flat().map((item) => ({
         NotificationRequestItem: {
