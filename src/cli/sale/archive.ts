@@ -1,6 +1,7 @@
 import { createWriteStream, mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isIndexed } from '../../ledger/catalogue/entry.js';
 import { IndexClient } from '../../ledger/lookup/index-client.js';
 import { markOf, type SaleStatus, termsOf } from '../../ledger/model/records.js';
@@ -10,6 +11,8 @@ import { OperatorError } from '../../lib/errors.js';
 import { claimsOpen, NAME_ARGUMENT, type SaleContext, saleCommand } from './context.js';
 
 const FINISHED = ['ended', 'sold_out', 'paused'];
+/** A gateway notices an idle sale's event within a second. */
+const LAST_EVENT = { wait_ms: 3000, poll_ms: 50 };
 
 export const archive = saleCommand(
   'archive',
@@ -33,6 +36,7 @@ export const archive = saleCommand(
       const file = resolve(out ?? join(context.config.stateDir, 'archive', `${name}.json`));
       lines.push(`${name} is archived in ${file}, with ${await writeArchive(context, name, sealed, file)} claims.`);
     }
+    if (!force) await awaitReaders(context, name, sealed);
     const status = await context.must(name, { op: 'purge' });
     const entry = context.sales.entry(name);
     if (entry && isIndexed(entry)) await new IndexClient(context.store.index, { mayBeNew: () => false }).drop(name);
@@ -43,6 +47,16 @@ export const archive = saleCommand(
   .argument(...NAME_ARGUMENT)
   .option('--out <file>', 'where to write it (default: archive/NAME.json in state_dir, and with a database no file)')
   .option('--force', 'archive although a reader of the events is behind');
+
+/** The purge removes the sale's events, so their readers get a moment for the last one, `sale.archived`. */
+async function awaitReaders(context: SaleContext, name: string, sealed: SaleStatus): Promise<void> {
+  const end = performance.now() + LAST_EVENT.wait_ms;
+  let { read_to } = sealed;
+  while (sealed.archived === 'sealed' && (read_to ?? Infinity) < sealed.seq && performance.now() < end) {
+    await sleep(LAST_EVENT.poll_ms);
+    ({ read_to } = await context.must(name, { op: 'status' }));
+  }
+}
 
 /** Returns the number of claims, once the file is on the disk. */
 async function writeArchive(context: SaleContext, name: string, status: SaleStatus, file: string): Promise<number> {

@@ -136,6 +136,8 @@ onBothLedgers(t, 'a reload adds, removes and changes a sink, and an archive wait
     oneTo(receiver.events.length),
     'it goes on where it was',
   );
+  t.equal((await sluice(['sale', 'archive', 'phone', '-c', gateway.file])).code, 0);
+  t.equal(ofType(receiver.events, 'sale.archived').length, 1);
 });
 
 t.test('the embedded ledger reads a backlog from its journal, across a checkpoint and a restart', async (t) => {
