@@ -24,6 +24,8 @@ export interface Ledger {
   readonly catalogue: Catalogue;
   /** The refusal for a guarded request while this gateway has never had the catalogue, and so cannot tell what is on sale. */
   readonly unready: Refusal | undefined;
+  /** Whether there may be sales that `find` does not know, as while the catalogue is out of reach. */
+  readonly mayLackSales: boolean;
   /** The sales that this worker polls at present. Any sale with queued orders is among them. */
   readonly active: readonly Sale[];
   /** One of the file's sales, which then stays active. In `create`, an unknown name is reported as a mistake in the file. */

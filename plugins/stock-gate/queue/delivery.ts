@@ -1,8 +1,17 @@
 import { backoff, type Host, type QueuedOrder } from 'sluice-gateway/sdk';
 import type { OrderPayload, PayloadCodec } from './payload-codec.js';
+import type { SinkReadiness } from './sink-readiness.js';
 import type { DeliveryResult, OrderSink } from './sinks/sink.js';
 
 const RETRY = { initial: 500, max: 60_000, jitter: true };
+
+export interface DeliveryContext {
+  readonly host: Host;
+  /** By route. */
+  readonly sinks: ReadonlyMap<string, OrderSink>;
+  readonly readiness: SinkReadiness;
+  readonly codec: PayloadCodec;
+}
 
 async function putBack(
   queued: QueuedOrder,
@@ -39,14 +48,15 @@ function whyUndeliverable(order: OrderPayload | undefined, sink: OrderSink | und
   return `the route "${order.route}" sent its orders to ${order.message ? 'a broker' : 'the shop'} when it was queued`;
 }
 
-/** Sends one queued order to its route's sink. `timeout` is the one that the order was taken with. */
+/**
+ * Sends one queued order to its route's sink. `timeout` is the one that the order was taken with. If that sink is not
+ * ready, the order is `postponed`, so that those behind it can go to other sinks.
+ */
 export async function deliver(
   queued: QueuedOrder,
   timeout: number,
-  sinks: ReadonlyMap<string, OrderSink>,
-  codec: PayloadCodec,
-  host: Host,
-): Promise<DeliveryResult> {
+  { host, sinks, readiness, codec }: DeliveryContext,
+): Promise<DeliveryResult | 'postponed'> {
   const [order, body] = codec.openOrder(queued.id, queued.request) ?? [];
   const sink = order && sinks.get(order.route);
   const cause = whyUndeliverable(order, sink);
@@ -54,6 +64,8 @@ export async function deliver(
     host.log.error({ claim: queued.id, cause }, 'a queued order cannot be delivered');
     return putBack(queued, [], 'unsent');
   }
+  const delay = readiness.delayFor(sink);
+  if (delay !== undefined) return queued.putBack(delay, false).then(() => 'postponed');
   const riders: QueuedOrder[] = [];
   const obstacle = await takeRiders(order, riders, host, timeout);
   if (obstacle === 'failure') {

@@ -1,8 +1,9 @@
 import type { Host, QueuedOrder, Sale } from 'sluice-gateway/sdk';
-import { deliver } from './delivery.js';
+import { type DeliveryContext, deliver } from './delivery.js';
 import type { Gate } from './gate.js';
 import { Pacer } from './pacer.js';
 import type { PayloadCodec } from './payload-codec.js';
+import { SinkReadiness } from './sink-readiness.js';
 import type { OrderSink } from './sinks/sink.js';
 
 const IDLE_POLL_MS = 20;
@@ -15,9 +16,7 @@ const LEASE_MARGIN_MS = 3000;
 /** Delivers orders from all sales' queues, oldest first, as the pacer allows. Only the lead worker runs it. */
 export class QueueWorker {
   readonly #host: Host;
-  /** By route. */
-  readonly #sinks: ReadonlyMap<string, OrderSink>;
-  readonly #codec: PayloadCodec;
+  readonly #context: DeliveryContext;
   readonly #pacer: Pacer;
   /** The file's sales. The others share one series, since a counter is never dropped. */
   readonly #labelled: ReadonlySet<string>;
@@ -31,9 +30,8 @@ export class QueueWorker {
 
   constructor({ host, queue }: Gate, sinks: ReadonlyMap<string, OrderSink>, codec: PayloadCodec) {
     this.#host = host;
-    this.#sinks = sinks;
+    this.#context = { host, sinks, codec, readiness: new SinkReadiness(sinks) };
     this.#labelled = new Set(host.ledger.sales.map(({ name }) => name));
-    this.#codec = codec;
     this.#pacer = new Pacer(queue, host);
   }
 
@@ -71,7 +69,7 @@ export class QueueWorker {
   async #round(): Promise<number> {
     const sale = await this.#nextSale();
     if (!sale && !this.#pacer.hasEndedTurns) return IDLE_POLL_MS;
-    const timeout = Math.max(...[...this.#sinks.values()].map((sink) => sink.timeout));
+    const timeout = Math.max(...[...this.#context.sinks.values()].map((sink) => sink.timeout));
     const wanted = Math.min(sale?.queue.depth ?? 0, this.#probing ? 1 : MAX_BATCH_SIZE);
     const grant = await this.#pacer.acquire(wanted, timeout + LEASE_MARGIN_MS);
     if (!grant) return RETRY_PAUSE_MS;
@@ -89,9 +87,7 @@ export class QueueWorker {
   /** While no sink could take an order, the orders stay in the queue untouched. */
   async #nextSale(): Promise<Sale | undefined> {
     const sale = performance.now() < this.#pausedUntil ? undefined : this.#longestWaiting();
-    if (!sale) return undefined;
-    const readiness = await Promise.all([...this.#sinks.values()].map((sink) => sink.ready()));
-    return readiness.includes(true) ? sale : undefined;
+    return sale && (await this.#context.readiness.isAnyReady()) ? sale : undefined;
   }
 
   #longestWaiting(): Sale | undefined {
@@ -105,17 +101,19 @@ export class QueueWorker {
   #send({ name }: Sale, queued: QueuedOrder, timeout: number, turn: string): void {
     const { log, metrics } = this.#host;
     const sale = this.#labelled.has(name) ? name : '*';
-    const delivery = deliver(queued, timeout, this.#sinks, this.#codec, this.#host)
+    let usesTurn = true;
+    const delivery = deliver(queued, timeout, this.#context)
       .then((result) => {
         metrics
           .counter('sluice_queue_deliveries_total', 'Attempts to deliver a queued order.', { sale, result })
           .add(1);
+        usesTurn = result !== 'postponed';
         this.#probing = result === 'paused' || result === 'unsent';
         if (this.#probing) this.#pausedUntil = performance.now() + RETRY_PAUSE_MS;
       })
       .catch((err) => log.error({ claim: queued.id, err }, 'a delivery failed'))
       .finally(() => {
-        this.#pacer.end(turn, true);
+        this.#pacer.end(turn, usesTurn);
         this.#deliveries.delete(delivery);
         this.#wake();
       });

@@ -10,6 +10,7 @@ import {
   Refusal,
   type Reply,
   readInput,
+  STOCK_REFUSALS,
   throttleLog,
 } from 'sluice-gateway/sdk';
 import type { PayloadCodec } from './payload-codec.js';
@@ -85,7 +86,9 @@ export class ReportReceiver {
     const { ledger, log } = this.#host;
     const queueOf = (claim: string) => ledger.find(claim.slice(0, claim.indexOf('.')))?.queue;
     const { id, answer } = report;
-    const terms = await (queueOf(id)?.termsOf(id) ?? ledger.unready);
+    // Another gateway may have taken orders in a sale that was made while this one was cut off from Redis.
+    const ifUnknown = () => (ledger.mayLackSales ? STOCK_REFUSALS.store_unavailable : undefined);
+    const terms = await (queueOf(id)?.termsOf(id) ?? ifUnknown());
     if (!terms || terms instanceof Refusal) return terms;
 
     const { sells, riders = [] } = terms;
@@ -93,7 +96,7 @@ export class ReportReceiver {
     let state: ClaimState | Refusal | undefined;
     // Riders first, so that a buyer who is told of the answer finds all claims settled.
     for (const claim of [...riders, id]) {
-      state = await queueOf(claim)?.report(claim, report, sells, claim === id ? sealed : undefined);
+      state = await (queueOf(claim)?.report(claim, report, sells, claim === id ? sealed : undefined) ?? ifUnknown());
       if (state instanceof Refusal) break;
       if (state === 'refund_due') log.error({ claim }, 'the shop has sold a claim that has no unit; refund it');
     }

@@ -31,7 +31,8 @@ const answer = z
 export const verdict = z.object({
   id: z.string(EXPECTED_ID).regex(/^[\w-]{1,255}\.\w{1,64}$/, EXPECTED_ID),
   result,
-  order: optional(order),
+  // Go writes an absent text as an empty one.
+  order: z.preprocess((id) => (id === '' ? undefined : id), optional(order)),
 });
 
 export const report = verdict.extend({ answer: optional(answer) }).transform(({ answer, ...rest }, context) => {

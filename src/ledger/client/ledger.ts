@@ -14,6 +14,7 @@ import {
   type SettlementTarget,
   STOCK_REFUSALS,
 } from '../../sdk/index.js';
+import { mayLackSales } from '../lookup/sale-directory.js';
 import type { CommandResult } from '../model/commands.js';
 import { buyerOf } from '../model/ids.js';
 import { orderKey, type SettlementReport } from '../model/records.js';
@@ -72,6 +73,10 @@ export class LiveLedger implements Ledger {
   get unready(): Refusal | undefined {
     const { catalogue, store } = this.saleClients;
     return catalogue.isUsable || !store ? undefined : STOCK_REFUSALS.store_unavailable;
+  }
+
+  get mayLackSales(): boolean {
+    return mayLackSales(this.saleClients.catalogue);
   }
 
   get active(): LiveSale[] {

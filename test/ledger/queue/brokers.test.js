@@ -8,6 +8,7 @@ import { startRedis } from '../../support/redis.js';
 import { releasedCli } from '../../support/released.js';
 import { buy, claimsIn, onBothLedgers, pay, saleConfig, settle, units } from '../../support/sale.js';
 import { startShop } from '../../support/shop.js';
+import { lossyWire } from '../../support/topologies.js';
 import { inParallel, until } from '../../support/wait.js';
 
 // What does not depend on the broker is tested with Kafka's mock, which is quick to start.
@@ -86,7 +87,7 @@ onBothLedgers(t, 'an unanswered order ends in doubt, and a late report resolves 
   t.equal((await resultOf(gateway, silent, 2)).reason, 'upstream_timeout');
 
   t.same((await report(gateway, { id: taken.claim, result: 'success' })).json, { id: taken.claim, state: 'held' });
-  t.equal((await report(gateway, { id: declined.claim, result: 'failure' })).json.state, 'released');
+  t.equal((await report(gateway, { id: declined.claim, result: 'failure', order: '' })).json.state, 'released');
   t.same(await units(gateway), [98, 1, 1, 0]);
   t.equal((await resultOf(gateway, declined, 1)).reason, 'no_claim');
 
@@ -145,6 +146,34 @@ t.test('while the broker is down, orders wait without using a try', async (t) =>
   t.match(await claimsIn(gateway, 'queued'), [{ tries: 0 }]);
   await kafka.start();
   await delivered(gateway, 'published');
+});
+
+t.test('a broker that is down holds up no order for the shop', async (t) => {
+  const [shop, { to }] = [await startShop(t), await newTopic()];
+  const pace = { rate: '1000/s', concurrency: 2 };
+  const config = brokerSale(to, { ...pace, max_tries: 1 }, { shop });
+  const chain = [{ 'stock-gate': { sku: 'body.sku', on_success: 'sell', queue: pace } }];
+  config.routes.unshift({ name: 'direct', match: { path: '/direct' }, chain });
+  const gateway = await startGateway(t, config);
+  await kafka.kill();
+  await inParallel(3, 1, (user) => buy(gateway, user));
+  await until(() => gateway.logged(/cannot publish/).length);
+  const direct = await gateway.send('/direct', { user: 'd', json: { sku: '42' } });
+  t.equal((await resultOf(gateway, direct, 'd')).status, 200);
+  await kafka.start();
+  await delivered(gateway, 'published', 3);
+});
+
+t.test('a gateway that is cut off from Redis defers a report for a sale that it does not know', async (t) => {
+  const [redis, { to }] = [await startRedis(t), await newTopic()];
+  const wire = await lossyWire(t, redis);
+  const gateway = await startGateway(t, brokerSale(to, {}, { redis: wire.url }));
+  const statusOf = async () => (await report(gateway, { id: 'watch.1', result: 'success' })).status;
+  t.equal(await statusOf(), 404);
+  wire.losing = true;
+  await until(async () => (await statusOf()) === 503);
+  await wire.mend();
+  await until(async () => (await statusOf()) === 404);
 });
 
 for (const idempotent of [false, true]) {
