@@ -1,18 +1,26 @@
 import { writeSync, writevSync } from 'node:fs';
-import type { Socket } from 'node:net';
 
 /** Beyond this, pieces are concatenated, since each costs some hundred bytes. It is also writev's limit. */
 const MAX_PIECES = 1024;
 
+/** What a `WriteBuffer` uses of a socket. */
+export interface WriteTarget {
+  readonly writable: boolean;
+  readonly writableLength: number;
+  cork(): void;
+  write(bytes: Buffer): void;
+  uncork(): void;
+}
+
 /** Bytes for one socket, gathered so that they leave in one system call. */
 export class WriteBuffer {
   size = 0;
-  readonly #socket: Socket;
+  readonly #socket: WriteTarget;
   readonly #descriptor: number;
   #pieces: Buffer[] = [];
 
   /** `descriptor` is the socket's, or -1 if it must be written as a stream. */
-  constructor(socket: Socket, descriptor: number) {
+  constructor(socket: WriteTarget, descriptor: number) {
     this.#socket = socket;
     this.#descriptor = descriptor;
   }

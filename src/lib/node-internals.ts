@@ -1,19 +1,45 @@
-import { once } from 'node:events';
 import { writeSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Server, Socket, type SocketConstructorOpts } from 'node:net';
 import { getSystemErrorName } from 'node:util';
 import { within } from './deadline.js';
 
-// The only module that uses Node's private `_handle`. With it, a refusal costs about a fifth less than with streams.
-// `handlesWork` tries it before the gateway relies on it.
+// The only module that uses Node's private API: `_handle`, and the `stream_wrap` binding. It spares each connection a
+// `net.Socket`, and each request the machinery of streams. `handlesWork` tries it before the gateway relies on it.
 
 const PROBE_TIMEOUT_MS = 5000;
 
 interface NativeHandle {
   fd?: number;
-  onconnection?: (status: number, handle: object) => void;
+  onconnection?: (status: number, handle: TcpHandle) => void;
   setBlocking?(blocking: boolean): void;
+  setNoDelay?(noDelay: boolean): number;
 }
+
+/** An accepted connection, as libuv has it. Its methods return 0, or an error's number. */
+export interface TcpHandle {
+  readonly fd: number;
+  readonly bytesRead: number;
+  onread: (this: TcpHandle) => void;
+  /** Our own addition. */
+  bareSocket: BareSocket;
+  getpeername(into: { address?: string }): number;
+  useUserBuffer(buffer: Buffer): void;
+  readStart(): number;
+  readStop(): number;
+  shutdown(request: object): number;
+  close(onClosed?: () => void): void;
+}
+
+interface StreamBinding {
+  readonly ShutdownWrap: new () => { oncomplete: () => void };
+  /** At `kReadBytesOrError`, it has the length of the read that `onread` is called for, or a negative number. */
+  readonly streamBaseState: Int32Array;
+  readonly kReadBytesOrError: number;
+}
+
+let binding: StreamBinding;
+
+const ignore = () => {};
 
 const handleOf = (owner: object) => (owner as { _handle?: NativeHandle | null })._handle;
 
@@ -42,75 +68,160 @@ export const SHARED_BUFFER_READS = {
   },
 };
 
-/** Takes one read, with one character for each byte. */
-export type ReadListener = (text: string) => void;
+/** Whoever a `BareSocket` reports to. */
+export interface BareSocketOwner {
+  /** One read, with one character for each byte. */
+  onText(text: string): void;
+  onClose(): void;
+}
+
+function onBareRead(this: TcpHandle): void {
+  const length = binding.streamBaseState[binding.kReadBytesOrError] as number;
+  if (length !== 0) this.bareSocket.onRead(length);
+}
 
 /**
- * A socket whose reads can go straight to a reader. As a stream it would allocate a buffer for each read, and pass it
- * through machinery that costs a fifth of a refusal. Without a reader it is a stream like any other.
+ * An accepted connection without a `net.Socket`. It reads until the other side closes or fails, and then closes too.
+ * It cannot pause, and is written through its descriptor. For anything more, it becomes a stream.
  */
-export class DirectSocket extends Socket {
-  reader: ReadListener | undefined;
+export class BareSocket {
+  readonly descriptor: number;
+  readonly #handle: TcpHandle;
+  readonly #owner: BareSocketOwner;
+  #state: 'open' | 'ended' | 'closed' = 'open';
 
-  constructor(handle: object) {
-    function callback(this: DirectSocket, length: number): boolean {
-      if (!this.reader) return SHARED_BUFFER_READS.callback.call(this, length);
-      this.reader(READ_BUFFER.toString('latin1', 0, length));
+  constructor(handle: TcpHandle, owner: BareSocketOwner) {
+    this.descriptor = handle.fd;
+    this.#handle = handle;
+    this.#owner = owner;
+    handle.bareSocket = this;
+    handle.onread = onBareRead;
+    handle.useUserBuffer(READ_BUFFER);
+    if (handle.readStart() !== 0) this.destroy();
+  }
+
+  /** Once it is false, the descriptor's number may be another connection's. */
+  get writable(): boolean {
+    return this.#state === 'open';
+  }
+
+  get bytesRead(): number {
+    return this.#handle.bytesRead;
+  }
+
+  onRead(length: number): void {
+    if (length > 0) {
+      this.#owner.onText(READ_BUFFER.toString('latin1', 0, length));
+    } else if (this.#state !== 'closed') {
+      this.#state = 'closed';
+      this.#handle.close();
+      this.#owner.onClose();
+    }
+  }
+
+  /** Closes our direction, and reads on. */
+  end(): void {
+    if (this.#state !== 'open') return;
+    this.#state = 'ended';
+    const request = new binding.ShutdownWrap();
+    request.oncomplete = ignore;
+    if (this.#handle.shutdown(request) !== 0) this.destroy();
+  }
+
+  /** As with a stream, the owner hears of it later. */
+  destroy(): void {
+    if (this.#state === 'closed') return;
+    this.#state = 'closed';
+    this.#handle.close(() => this.#owner.onClose());
+  }
+
+  /**
+   * Gives the connection to a stream, and is of no more use. It must be writable. Reads still skip the stream and go
+   * to the owner, for as long as `skipsStream` says so.
+   */
+  toStream(skipsStream: () => boolean): Socket {
+    const [handle, owner] = [this.#handle, this.#owner];
+    function callback(this: Socket, length: number): boolean {
+      if (!skipsStream()) return SHARED_BUFFER_READS.callback.call(this, length);
+      owner.onText(READ_BUFFER.toString('latin1', 0, length));
       return true;
     }
-    super({
-      handle,
-      readable: true,
-      writable: true,
-      highWaterMark: HIGH_WATER_MARK,
-      onread: { buffer: READ_BUFFER, callback },
-    } as SocketConstructorOpts);
+    // The stream starts to read, and fails if that has been done.
+    handle.readStop();
+    return socketOn(handle, { buffer: READ_BUFFER, callback });
   }
 }
 
-/** Node has `onread` only for sockets that one makes oneself, so this takes each connection before the server wraps it. */
-export function acceptHandles(server: Server, onHandle: (handle: object) => void): void {
-  (handleOf(server) as NativeHandle).onconnection = (status, handle) => {
+/** Takes each connection before the server wraps it in a `net.Socket`. */
+export function acceptHandles(server: Server, onHandle: (handle: TcpHandle) => void): void {
+  binding ??= (process as unknown as { binding(name: string): StreamBinding }).binding('stream_wrap');
+  const listening = handleOf(server) as NativeHandle;
+  // Accepted connections inherit the option, which saves a system call for each.
+  listening.setNoDelay?.(true);
+  listening.onconnection = (status, handle) => {
     if (status === 0) onHandle(handle);
     else server.emit('error', new Error(`cannot accept a connection: ${getSystemErrorName(status)}`));
   };
 }
 
-export const plainSocket = (handle: object): Socket =>
-  new Socket({ handle, readable: true, writable: true, highWaterMark: HIGH_WATER_MARK } as SocketConstructorOpts);
+/** It is empty if the other side has gone already. */
+export function remoteAddressOf(handle: TcpHandle): string {
+  const peer: { address?: string } = {};
+  handle.getpeername(peer);
+  return peer.address ?? '';
+}
 
-/** Whether this version of Node lets a connection be accepted, read and written through its handle. It tries on loopback. */
+export function socketOn(handle: TcpHandle, onread?: typeof SHARED_BUFFER_READS): Socket {
+  const options = { handle, readable: true, writable: true, highWaterMark: HIGH_WATER_MARK, onread };
+  return new Socket(options as SocketConstructorOpts);
+}
+
+/**
+ * Whether this version of Node lets connections be served through their handles. It tries on loopback: one connection
+ * is answered and closed bare, and another after it has become a stream.
+ */
 export async function handlesWork(): Promise<boolean> {
-  const sockets: Socket[] = [];
-  const track = <S extends Socket>(socket: S): S => {
-    sockets.push(socket.on('error', () => {}));
-    return socket;
-  };
+  const opened: { destroy(): void }[] = [];
   const server = createServer();
-  const echo = new Promise<boolean>((resolve, reject) => {
-    const orReject = (action: () => void) => void (async () => action())().catch(reject);
-    const onHandle = (handle: object) => {
-      const socket = track(new DirectSocket(handle));
-      socket.reader = (text) => orReject(() => writeSync(descriptorOf(socket), text));
+  const trial = new Promise<boolean>((resolve, reject) => {
+    const orReject = (action: () => unknown) => void (async () => action())().catch(reject);
+    const track = (socket: Socket) => {
+      opened.push(socket.on('error', reject));
+      return socket;
+    };
+    const answer = (handle: TcpHandle, asStream: boolean) => {
+      const address = remoteAddressOf(handle);
+      const onText = (text: string) =>
+        orReject(() => {
+          writeSync(bare.descriptor, `${text}${address} ${bare.bytesRead}`);
+          (stream ?? bare).end();
+        });
+      const bare = new BareSocket(handle, { onText, onClose: ignore });
+      const stream = asStream ? track(bare.toStream(() => true)) : undefined;
       // Either event shows that Node has ignored `handle` or `onread`.
-      socket.on('data', () => resolve(false)).on('close', () => resolve(false));
-      if (descriptorOf(socket) < 0) resolve(false);
+      stream?.on('data', () => resolve(false)).on('close', () => stream.bytesRead > 0 || resolve(false));
+      if (!stream) opened.push(bare);
+      if (!(bare.descriptor >= 0)) resolve(false);
+    };
+    const isAnswered = async () => {
+      const client = track(connect((server.address() as AddressInfo).port, '127.0.0.1'));
+      client.write('?');
+      return (await client.toArray()).join('') === '?127.0.0.1 1';
     };
     server.on('error', reject).on('connection', (socket) => {
       track(socket);
       resolve(false);
     });
     server.listen(0, '127.0.0.1', () =>
-      orReject(() => {
-        acceptHandles(server, (handle) => orReject(() => onHandle(handle)));
-        const client = track(connect((server.address() as AddressInfo).port, '127.0.0.1'));
-        client.write('?');
-        once(client, 'data').then(([bytes]) => resolve(`${bytes}` === '?' && descriptorOf(server) >= 0), reject);
+      orReject(async () => {
+        let accepted = 0;
+        acceptHandles(server, (handle) => orReject(() => answer(handle, accepted++ > 0)));
+        resolve(descriptorOf(server) >= 0 && (await isAnswered()) && (await isAnswered()));
       }),
     );
   });
-  const works = await within(PROBE_TIMEOUT_MS, echo).catch(() => false);
-  for (const socket of sockets) socket.destroy();
+  const works = await within(PROBE_TIMEOUT_MS, trial).catch(() => false);
+  for (const socket of opened) socket.destroy();
   server.close();
   return works;
 }

@@ -1,6 +1,8 @@
 import type { Socket } from 'node:net';
 import type { Limits } from '../../config/config.js';
+import type { TcpHandle } from '../../lib/node-internals.js';
 import type { Peer } from './client-address.js';
+import { ClientSocket } from './client-socket.js';
 
 /** A client's deadline moves by 1 ms for this many bytes, so 8 KB a second keeps a transfer alive. */
 const BYTES_PER_MILLISECOND = 8.192;
@@ -19,7 +21,7 @@ export type ConnectionPhase = 'new' | 'idle' | 'receiving' | 'working' | 'tunnel
 
 /** A client's connection and its deadlines, in either lane. A sweep counts time, so no request reads a clock. */
 export class Connection {
-  readonly socket: Socket;
+  readonly socket: ClientSocket;
   readonly secure: boolean;
   peer: Peer;
   #phase: ConnectionPhase = 'new';
@@ -31,10 +33,15 @@ export class Connection {
   #stalled = 0;
   #bytesFlushed = -1;
 
-  constructor(socket: Socket, peer: Peer, secure: boolean) {
-    this.socket = socket;
+  constructor(source: TcpHandle | Socket, peer: Peer, secure: boolean, onClosed: (connection: Connection) => void) {
+    this.socket = new ClientSocket(source, () => onClosed(this));
     this.secure = secure;
     this.peer = peer;
+  }
+
+  /** The socket as a stream, which the general lane works on. */
+  get stream(): Socket {
+    return this.socket.stream;
   }
 
   get phase(): ConnectionPhase {
@@ -51,14 +58,14 @@ export class Connection {
   close(last?: Buffer): void {
     if (this.#phase === 'closing') return;
     this.enter('closing');
-    if (last) this.socket.write(last);
-    this.socket.end().resume();
+    if (last && this.socket.writable) this.socket.write(last);
+    this.socket.end();
   }
 
   isOverdue(elapsed: number, limits: Limits, draining: boolean): boolean {
     const { socket } = this;
     if (socket.writableLength > 0) {
-      const flushed = socket.bytesWritten - socket.writableLength;
+      const flushed = this.stream.bytesWritten - socket.writableLength;
       this.#stalled = flushed === this.#bytesFlushed ? this.#stalled + elapsed : 0;
       this.#bytesFlushed = flushed;
       return this.#stalled >= limits.request_time + socket.writableLength / BYTES_PER_MILLISECOND;
@@ -81,7 +88,7 @@ export class Connection {
 
   /** Milliseconds since a byte last went either way. */
   #idleTime(elapsed: number): number {
-    const moved = this.socket.bytesRead + this.socket.bytesWritten;
+    const moved = this.stream.bytesRead + this.stream.bytesWritten;
     this.#waited = moved === this.#bytesRead ? (this.#waited ?? 0) + elapsed : 0;
     this.#bytesRead = moved;
     return this.#waited;

@@ -1,10 +1,9 @@
-import type { Socket } from 'node:net';
-import { DirectSocket, descriptorOf, type ReadListener } from '../../lib/node-internals.js';
 import type { Exchange } from '../../pipeline/exchange.js';
 import { type Client, isBodiless } from '../../pipeline/transport.js';
 import type { ReadonlyHeaders, Reply } from '../../sdk/index.js';
 import { type Batched, batch } from '../batch.js';
 import { WriteBuffer } from '../write-buffer.js';
+import type { ClientSocket, SocketReader } from './client-socket.js';
 import type { Connection } from './connection.js';
 import type { GeneralLane } from './general-lane.js';
 import type { LaneContext } from './lane-context.js';
@@ -24,14 +23,13 @@ const CRLF = Buffer.from('\r\n');
 const LAST_CHUNK = Buffer.from('0\r\n\r\n');
 
 /** Serves one connection's plainly valid requests, in order, straight on the socket. */
-export class FastLane implements Client, Batched {
+export class FastLane implements Client, Batched, SocketReader {
   readonly #connection: Connection;
-  readonly #socket: Socket;
+  readonly #socket: ClientSocket;
   readonly #context: LaneContext;
   readonly #generalLane: GeneralLane;
   readonly #recogniser: Recogniser;
   readonly #writeBuffer: WriteBuffer;
-  readonly #stopReading: () => void;
   #exchange: Exchange | undefined;
   #method = '';
   #close = false;
@@ -46,12 +44,8 @@ export class FastLane implements Client, Batched {
     this.#context = context;
     this.#generalLane = generalLane;
     this.#recogniser = new Recogniser({ headSize: header_size, bodySize: Math.min(body_size, MAX_BODY_BYTES) });
-    this.#writeBuffer = new WriteBuffer(
-      this.#socket,
-      this.#socket instanceof DirectSocket ? descriptorOf(this.#socket) : -1,
-    );
-    this.#stopReading = readFrom(this.#socket, this.#onData);
-    this.#socket.on('drain', this.#onDrain).on('close', this.#onClose);
+    this.#writeBuffer = new WriteBuffer(this.#socket, this.#socket.descriptor);
+    this.#socket.startReading(this);
   }
 
   send(reply: Reply): void {
@@ -106,7 +100,7 @@ export class FastLane implements Client, Batched {
       }
       if (message === 'more') {
         this.#connection.enter(this.#recogniser.unread.length > 0 ? 'receiving' : 'idle');
-        if (socket.isPaused()) socket.resume();
+        if (socket.isPaused()) socket.stream.resume();
         break;
       }
       this.#method = message.method;
@@ -115,6 +109,23 @@ export class FastLane implements Client, Batched {
       this.#exchange.start();
     }
     this.#working = false;
+  }
+
+  onText(text: string): void {
+    if (this.#connection.phase === 'closing') return;
+    this.#recogniser.push(text);
+    if (this.#recogniser.unread.length > MAX_READ_AHEAD_BYTES) this.#socket.stream.pause();
+    if (!this.#exchange) batch.work(this);
+  }
+
+  onDrain(): void {
+    if (this.#exchange) this.#exchange.onClientDrained();
+    else this.work();
+  }
+
+  onClose(): void {
+    if (this.#exchange) this.#exchange.onClientLeft();
+    else if (this.#recogniser.unread.length > 0 && !this.#close) this.#context.dispatcher.countAborted();
   }
 
   #put(bytes: Buffer): void {
@@ -136,41 +147,8 @@ export class FastLane implements Client, Batched {
   #handOver(): void {
     this.#handedOver = true;
     this.flush();
-    this.#socket.pause();
-    this.#stopReading();
-    this.#socket.off('drain', this.#onDrain).off('close', this.#onClose);
-    this.#socket.unshift(this.#recogniser.unread, 'latin1');
+    this.#socket.stopReading(this.#recogniser.unread);
     this.#connection.enter('receiving');
     this.#generalLane.adopt(this.#connection);
   }
-
-  readonly #onData = (text: string): void => {
-    if (this.#connection.phase === 'closing') return;
-    this.#recogniser.push(text);
-    if (this.#recogniser.unread.length > MAX_READ_AHEAD_BYTES) this.#socket.pause();
-    if (!this.#exchange) batch.work(this);
-  };
-
-  readonly #onDrain = (): void => {
-    if (this.#exchange) this.#exchange.onClientDrained();
-    else this.work();
-  };
-
-  readonly #onClose = (): void => {
-    if (this.#exchange) this.#exchange.onClientLeft();
-    else if (this.#recogniser.unread.length > 0 && !this.#close) this.#context.dispatcher.countAborted();
-  };
-}
-
-/** Gives a socket's bytes to `reader`, until what this returns is called. */
-function readFrom(socket: Socket, reader: ReadListener): () => void {
-  if (socket instanceof DirectSocket) {
-    socket.reader = reader;
-    return () => {
-      socket.reader = undefined;
-    };
-  }
-  const onData = (chunk: Buffer) => reader(chunk.toString('latin1'));
-  socket.on('data', onData);
-  return () => socket.off('data', onData);
 }

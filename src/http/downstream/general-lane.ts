@@ -59,7 +59,7 @@ export class GeneralLane {
   }
 
   adopt(connection: Connection): void {
-    const { socket } = connection;
+    const socket = connection.stream;
     const feed = new ParserFeed(connection);
     const state: LaneConnection = { connection, feed, serving: undefined };
     this.#states.set(feed, state);
@@ -83,7 +83,7 @@ export class GeneralLane {
       },
       onRead: () => feed.feed(),
     });
-    if (!connection.socket.writable) return;
+    if (!connection.stream.writable) return;
     const client = new ResponseClient(message, response, () => !this.#keepAlive || this.#context.draining);
     const parsed = expects === 'other' ? BAD_EXPECT : parse(message);
     const exchange = parsed instanceof Refusal ? undefined : this.#context.admit(parsed, connection, client);
@@ -109,7 +109,7 @@ export class GeneralLane {
     } else {
       const exchange = this.#context.admit(parsed, connection, new TunnelClient(connection));
       state.serving = { client: undefined, exchange };
-      connection.socket.on('drain', () => exchange.onClientDrained());
+      connection.stream.on('drain', () => exchange.onClientDrained());
       exchange.start();
     }
   }
@@ -130,7 +130,7 @@ export class GeneralLane {
   }
 
   #refuse(connection: Connection, cause: Refusal): void {
-    if (connection.socket.writable) connection.close(encodeLastReply(this.#context.dispatcher.refuse(cause)));
+    if (connection.stream.writable) connection.close(encodeLastReply(this.#context.dispatcher.refuse(cause)));
   }
 }
 

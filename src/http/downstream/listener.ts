@@ -1,10 +1,17 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { type AddressInfo, createServer, type Server, Socket } from 'node:net';
 import { type SecureContext, TLSSocket } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { Config, Limits } from '../../config/config.js';
 import type { Address } from '../../config/schemas.js';
-import { acceptHandles, DirectSocket, descriptorOf, HIGH_WATER_MARK, plainSocket } from '../../lib/node-internals.js';
+import {
+  acceptHandles,
+  descriptorOf,
+  HIGH_WATER_MARK,
+  remoteAddressOf,
+  socketOn,
+  type TcpHandle,
+} from '../../lib/node-internals.js';
 import type { SharedMemory } from '../../lib/shared-memory.js';
 import type { Dispatcher } from '../../pipeline/dispatcher.js';
 import { type Metrics, refusal } from '../../sdk/index.js';
@@ -24,9 +31,11 @@ const TOO_MANY_CONNECTIONS = refusal('overloaded', { retryAfter: 1 });
 
 const ignore = () => {};
 
+const asStream = (accepted: TcpHandle | Socket) => (accepted instanceof Socket ? accepted : socketOn(accepted));
+
 function secured(plain: Socket, secureContext: SecureContext): TLSSocket {
   const options = { isServer: true, secureContext, ALPNProtocols: ['http/1.1'], highWaterMark: HIGH_WATER_MARK };
-  return new TLSSocket(plain, options).on('error', ignore);
+  return new TLSSocket(plain.on('error', ignore), options);
 }
 
 interface ListenerOptions {
@@ -50,7 +59,8 @@ export class Listener {
     this.#context = new LaneContext(dispatcher, new ClientAddressResolver(config.trustedProxies));
     this.#generalLane = new GeneralLane(this.#context, !config.fastLane);
     this.#total = new Int32Array(memory.block('connections', 4));
-    this.#server = createServer({ highWaterMark: HIGH_WATER_MARK }).on('connection', (socket) => this.#accept(socket));
+    this.#server = createServer({ highWaterMark: HIGH_WATER_MARK, noDelay: true });
+    this.#server.on('connection', (socket) => this.#accept(socket, socket.remoteAddress ?? ''));
     metrics.gauge('sluice_connections', 'Open client connections.', {}, () => this.connections);
   }
 
@@ -70,7 +80,7 @@ export class Listener {
   /** `usesHandles` is the result of `handlesWork()`. If false, connections come through Node's public API. */
   async listen(where: Address | { fd: number }, usesHandles: boolean): Promise<void> {
     await once(this.#server.listen({ ...where, backlog: BACKLOG }, BACKLOG), 'listening');
-    if (usesHandles) acceptHandles(this.#server, (handle) => this.#accept(this.#socketFor(handle)));
+    if (usesHandles) acceptHandles(this.#server, (handle) => this.#accept(handle, remoteAddressOf(handle)));
     this.#server.on('error', this.#context.dispatcher.context.onError);
     this.#sweepByLimits();
   }
@@ -103,35 +113,31 @@ export class Listener {
     return this.#config.limits;
   }
 
-  #socketFor(handle: object): Socket {
+  #accept(accepted: TcpHandle | Socket, remoteAddress: string): void {
     const { tls, fastLane } = this.#config;
-    return tls || !fastLane ? plainSocket(handle) : new DirectSocket(handle);
-  }
-
-  #accept(plain: Socket): void {
-    const { tls, fastLane } = this.#config;
-    plain.setNoDelay();
     batch.onAccept();
-    const peer = this.#context.addresses.peer(plain.on('error', ignore).remoteAddress ?? '');
-    const socket = tls ? secured(plain, tls.context) : plain;
-    const connection = new Connection(socket, peer, tls !== undefined);
     const others = Atomics.add(this.#total, 0, 1);
+    const isRefused = others >= this.#limits.connections;
+    const plain = fastLane && !isRefused ? accepted : asStream(accepted);
+    const source = tls ? secured(asStream(plain), tls.context) : plain;
+    const connection = new Connection(source, this.#context.addresses.peer(remoteAddress), !!tls, this.#onClosed);
     this.#connections.add(connection);
-    socket.on('close', () => {
-      Atomics.sub(this.#total, 0, 1);
-      this.#connections.delete(connection);
-    });
 
-    if (others >= this.#limits.connections) {
+    if (isRefused) {
       connection.close(encodeLastReply(this.#context.dispatcher.refuse(TOO_MANY_CONNECTIONS)));
       // A refused connection lingers like any other, up to twice the connection limit.
-      if (others >= 2 * this.#limits.connections) socket.destroySoon();
+      if (others >= 2 * this.#limits.connections) connection.stream.destroySoon();
     } else if (fastLane) {
       new FastLane(connection, this.#context, this.#generalLane);
     } else {
       this.#generalLane.adopt(connection);
     }
   }
+
+  readonly #onClosed = (connection: Connection): void => {
+    Atomics.sub(this.#total, 0, 1);
+    this.#connections.delete(connection);
+  };
 
   #sweepByLimits(): void {
     this.#sweepEvery(Math.min(1000, this.#limits.request_time / 4, this.#limits.idle_time / 4));

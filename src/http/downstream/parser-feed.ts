@@ -27,7 +27,7 @@ export class ParserFeed extends Duplex {
   constructor(connection: Connection) {
     super({ highWaterMark: HIGH_WATER_MARK, decodeStrings: false });
     this.#connection = connection;
-    connection.socket.on('data', this.#onData);
+    connection.stream.on('data', this.#onData);
     this.on('error', () => {}).on('resume', () => this.feed());
   }
 
@@ -43,7 +43,7 @@ export class ParserFeed extends Duplex {
   /** Stops feeding, pauses the socket, and puts the unread bytes back into it. */
   stop(): void {
     this.#stopped = true;
-    const { socket } = this.#connection;
+    const socket = this.#connection.stream;
     socket.pause().off('data', this.#onData);
     if (this.#unread.size > 0) socket.unshift(this.#unread.take());
   }
@@ -63,8 +63,8 @@ export class ParserFeed extends Duplex {
     if (this.#stopped || connection.phase === 'closing') return;
     const complete = this.message?.complete;
     if (complete) connection.enter('working');
-    if (complete ? this.#unread.size > MAX_READ_AHEAD_BYTES : this.message?.body?.full) connection.socket.pause();
-    else if (connection.socket.isPaused()) connection.socket.resume();
+    if (complete ? this.#unread.size > MAX_READ_AHEAD_BYTES : this.message?.body?.full) connection.stream.pause();
+    else if (connection.stream.isPaused()) connection.stream.resume();
   }
 
   /** node:http calls this after an answer that ends the connection. Unread bytes must not cause a reset. */
@@ -75,7 +75,7 @@ export class ParserFeed extends Duplex {
   override _read(): void {}
 
   override _writev(chunks: { chunk: Buffer | string; encoding: BufferEncoding }[], callback: () => void): void {
-    const { socket } = this.#connection;
+    const socket = this.#connection.stream;
     if (!socket.writable) return;
     socket.cork();
     for (const [index, { chunk, encoding }] of chunks.entries()) {
@@ -85,7 +85,7 @@ export class ParserFeed extends Duplex {
   }
 
   override _destroy(error: Error | null, callback: (error: Error | null) => void): void {
-    this.#connection.socket.destroy();
+    this.#connection.stream.destroy();
     callback(error);
   }
 

@@ -17,11 +17,11 @@ export class TunnelClient implements Client {
   }
 
   start(status: number, headers: ReadonlyHeaders, length: number | undefined): void {
-    this.#connection.socket.write(headText(status, headers, lengthLine(status, length), true), 'latin1');
+    this.#connection.stream.write(headText(status, headers, lengthLine(status, length), true), 'latin1');
   }
 
   write(chunk: Buffer): boolean {
-    return this.#connection.socket.write(chunk);
+    return this.#connection.stream.write(chunk);
   }
 
   end(last: Buffer | undefined): void {
@@ -29,11 +29,11 @@ export class TunnelClient implements Client {
   }
 
   abort(): void {
-    this.#connection.socket.destroy();
+    this.#connection.stream.destroy();
   }
 
   tunnel(headers: ReadonlyHeaders, shop: Duplex): void {
-    const { socket } = this.#connection;
+    const socket = this.#connection.stream;
     this.#connection.enter('tunnel');
     socket.write(
       headText(101, headers, 'Upgrade: websocket\r\n', false).replace(/keep-alive(?=\r\n\r\n$)/, 'Upgrade'),

@@ -29,11 +29,13 @@ export interface EncodedReply {
   readonly second: number;
 }
 
-const encodedReplies = new WeakMap<Reply, EncodedReply>();
+const keepAliveReplies = new WeakMap<Reply, EncodedReply>();
+const lastReplies = new WeakMap<Reply, EncodedReply>();
 
 export function encodeReply(reply: Reply, method: string, close: boolean): EncodedReply {
   const second = currentSecond();
-  const cacheable = !close && method !== 'HEAD';
+  const encodedReplies = close ? lastReplies : keepAliveReplies;
+  const cacheable = method !== 'HEAD';
   const known = cacheable ? encodedReplies.get(reply) : undefined;
   if (known?.second === second) return known;
 
