@@ -108,6 +108,8 @@ export class Locator {
   #visitAsBuyer(visit: Omit<RoomVisitor, 'buyer'>, buyer: Buyer | NoPlace): Eventually<BuyerPosition> {
     if (typeof buyer === 'string' || buyer instanceof Refusal) return buyer;
     if (buyer.id === undefined) return 'no_user';
+    // A ban of the account shows only now that the session has been looked up.
+    if (this.#gateway.bans.has(visit.request)) return BANNED;
     const alias = this.#room.tickets.alias('buyer', buyer.id);
     return this.#visitAs({ ...visit, buyer: alias, account: buyer.account }, undefined);
   }
