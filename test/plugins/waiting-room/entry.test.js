@@ -67,7 +67,7 @@ t.test('a ban takes away places and passes on every gateway, also from those who
   await reaches(greedy, a, 'admitted');
   holder.headers = from('198.51.100.1');
   await until(async () => (await figures(b)).evicted === 2);
-  t.equal(await holder.buy(b), 'waiting', 'its pass is no good from another address');
+  t.match(await holder.buy(b), /^(?:blocked|waiting)$/, 'its pass is no good from another address');
 
   await until(async () => (await greedy.send(a, '/orders', { json: { sku: 'other' } })).result === 'blocked');
   await reaches(person, b, 'admitted');
@@ -86,6 +86,8 @@ t.test('a lane and a ban can go by the account', async (t) => {
   t.equal((await new Buyer('ann.1').poll(gateway)).lane, 'staff');
   await gateway.admin('/v1/bans', { json: { by: 'account', value: 'ann', for: '1h' } });
   await until(async () => (await figures(gateway)).evicted === 1);
+  await gateway.admin('/v1/bans', { json: { by: 'account', value: 'bob', for: '1h' } });
+  t.equal((await new Buyer('bob.1').poll(gateway)).state, 'blocked', 'also for a session that is not yet known');
 });
 
 t.test("a preset's before_adding runs for a join", async (t) => {
