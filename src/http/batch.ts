@@ -6,7 +6,8 @@ export interface Batched {
   flush(): void;
 }
 
-const MAX_BATCH_WHILE_ACCEPTING = 8;
+/** How long a round waits for the backlog to empty. Some hundred connections are accepted in this time. */
+const MAX_ACCEPTING_MS = 8;
 
 /**
  * Works in rounds: every socket is read, then every request is handled, then every answer is written.
@@ -14,18 +15,32 @@ const MAX_BATCH_WHILE_ACCEPTING = 8;
  * than the same code in a loop.
  */
 class Batch {
+  /** Rounds so far. */
+  count = 0;
   #working: Batched[] = [];
+  #afterWork: (() => void)[] = [];
   #flushing: Batched[] = [];
   #scheduled = false;
   #accepted = false;
+  #acceptingSince: number | undefined;
 
-  /** Node accepts one connection per loop iteration, so rounds are kept short while connections keep arriving. */
+  /**
+   * Node accepts one connection in each turn of the event loop, so a round in every turn would leave the others in the
+   * kernel's backlog, where nothing sees how long they wait. A round therefore waits for a turn that accepts none.
+   */
   onAccept(): void {
     this.#accepted = true;
+    this.#schedule();
   }
 
   work(member: Batched): void {
     this.#working.push(member);
+    this.#schedule();
+  }
+
+  /** Calls `task` in the next round, once its bytes have been handled. */
+  afterWork(task: () => void): void {
+    this.#afterWork.push(task);
     this.#schedule();
   }
 
@@ -40,17 +55,28 @@ class Batch {
   }
 
   readonly #run = (): void => {
-    const limit = this.#accepted ? MAX_BATCH_WHILE_ACCEPTING : Infinity;
-    this.#accepted = false;
+    if (this.#accepted && this.#mayAcceptMore()) {
+      setImmediate(this.#run);
+      return;
+    }
+    this.#acceptingSince = undefined;
+    this.count++;
     // Both lists may grow while they are walked.
-    let done = 0;
-    while (done < limit && done < this.#working.length) this.#working[done++]?.work();
-    this.#working.splice(0, done);
+    for (const member of this.#working) member.work();
+    this.#working = [];
+    if (this.#afterWork.length > 0) for (const task of this.#afterWork.splice(0)) task();
     for (const member of this.#flushing) member.flush();
     this.#flushing = [];
     this.#scheduled = false;
-    if (this.#working.length > 0) this.#schedule();
+    if (this.#working.length > 0 || this.#afterWork.length > 0) this.#schedule();
   };
+
+  #mayAcceptMore(): boolean {
+    const now = performance.now();
+    this.#accepted = false;
+    this.#acceptingSince ??= now;
+    return now - this.#acceptingSince < MAX_ACCEPTING_MS;
+  }
 }
 
 /** This thread's rounds, for its connections to clients and to the shop alike. */

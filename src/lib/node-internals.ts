@@ -72,6 +72,8 @@ export const SHARED_BUFFER_READS = {
 export interface BareSocketOwner {
   /** One read, with one character for each byte. */
   onText(text: string): void;
+  /** No more will come, and the socket is about to close. It can still be written. */
+  onEnd(): void;
   onClose(): void;
 }
 
@@ -112,11 +114,14 @@ export class BareSocket {
   onRead(length: number): void {
     if (length > 0) {
       this.#owner.onText(READ_BUFFER.toString('latin1', 0, length));
-    } else if (this.#state !== 'closed') {
-      this.#state = 'closed';
-      this.#handle.close();
-      this.#owner.onClose();
+      return;
     }
+    if (this.#state === 'open') this.#owner.onEnd();
+    // A stream that has just taken over finds the end for itself.
+    if (this.#state === 'closed') return;
+    this.#state = 'closed';
+    this.#handle.close();
+    this.#owner.onClose();
   }
 
   /** Closes our direction, and reads on. */
@@ -148,6 +153,7 @@ export class BareSocket {
     }
     // The stream starts to read, and fails if that has been done.
     handle.readStop();
+    this.#state = 'closed';
     return socketOn(handle, { buffer: READ_BUFFER, callback });
   }
 }
@@ -196,7 +202,7 @@ export async function handlesWork(): Promise<boolean> {
           writeSync(bare.descriptor, `${text}${address} ${bare.bytesRead}`);
           (stream ?? bare).end();
         });
-      const bare = new BareSocket(handle, { onText, onClose: ignore });
+      const bare = new BareSocket(handle, { onText, onEnd: ignore, onClose: ignore });
       const stream = asStream ? track(bare.toStream(() => true)) : undefined;
       // Either event shows that Node has ignored `handle` or `onread`.
       stream?.on('data', () => resolve(false)).on('close', () => stream.bytesRead > 0 || resolve(false));

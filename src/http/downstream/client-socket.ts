@@ -6,6 +6,8 @@ import type { WriteTarget } from '../write-buffer.js';
 export interface SocketReader {
   /** One read, with one character for each byte. */
   onText(text: string): void;
+  /** The last chance to write. Only a bare socket calls this. */
+  onEnd(): void;
   onDrain(): void;
   onClose(): void;
 }
@@ -100,6 +102,10 @@ export class ClientSocket implements BareSocketOwner, WriteTarget {
 
   onText(text: string): void {
     this.#reader?.onText(text);
+  }
+
+  onEnd(): void {
+    this.#reader?.onEnd();
   }
 
   onClose(): void {

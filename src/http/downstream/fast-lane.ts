@@ -19,8 +19,8 @@ const MAX_READ_AHEAD_BYTES = 64 * 1024;
 /** Output beyond this is flushed at once, not at the end of the batch. */
 const MAX_BUFFERED_BYTES = 64 * 1024;
 
-const CRLF = Buffer.from('\r\n');
-const LAST_CHUNK = Buffer.from('0\r\n\r\n');
+const CRLF = '\r\n';
+const LAST_CHUNK = '0\r\n\r\n';
 
 /** Serves one connection's plainly valid requests, in order, straight on the socket. */
 export class FastLane implements Client, Batched, SocketReader {
@@ -36,6 +36,8 @@ export class FastLane implements Client, Batched, SocketReader {
   #chunked = false;
   #working = false;
   #handedOver = false;
+  /** The last answer is complete, and the connection closes once that is flushed. */
+  #isFinished = false;
 
   constructor(connection: Connection, context: LaneContext, generalLane: GeneralLane) {
     const { header_size, body_size } = context.dispatcher.context.limits;
@@ -60,13 +62,13 @@ export class FastLane implements Client, Batched, SocketReader {
     this.#close ||= this.#context.draining;
     this.#chunked = length === undefined && !isBodiless(this.#method, status);
     const framing = this.#chunked ? CHUNKED : lengthLine(status, length);
-    this.#put(Buffer.from(headText(status, headers, framing, this.#close), 'latin1'));
+    this.#put(headText(status, headers, framing, this.#close));
   }
 
   write(chunk: Buffer): boolean {
     // An empty chunk would end a chunked body.
     if (chunk.length === 0) return true;
-    if (this.#chunked) this.#put(Buffer.from(`${chunk.length.toString(16)}\r\n`));
+    if (this.#chunked) this.#put(`${chunk.length.toString(16)}\r\n`);
     this.#put(chunk);
     if (this.#chunked) this.#put(CRLF);
     return !this.#socket.writableNeedDrain;
@@ -85,6 +87,7 @@ export class FastLane implements Client, Batched, SocketReader {
 
   flush(): void {
     this.#writeBuffer.flush();
+    if (this.#isFinished) this.#connection.close();
   }
 
   /** Takes requests until one has to wait, the client falls behind with its reading, or the bytes run out. */
@@ -92,7 +95,7 @@ export class FastLane implements Client, Batched, SocketReader {
     const socket = this.#socket;
     if (this.#working || this.#handedOver) return;
     this.#working = true;
-    while (!this.#exchange && socket.writable && !socket.writableNeedDrain) {
+    while (!this.#exchange && !this.#isFinished && socket.writable && !socket.writableNeedDrain) {
       const message = this.#recogniser.next();
       if (message === 'other') {
         this.#handOver();
@@ -112,10 +115,16 @@ export class FastLane implements Client, Batched, SocketReader {
   }
 
   onText(text: string): void {
-    if (this.#connection.phase === 'closing') return;
+    if (this.#isFinished) return;
     this.#recogniser.push(text);
     if (this.#recogniser.unread.length > MAX_READ_AHEAD_BYTES) this.#socket.stream.pause();
     if (!this.#exchange) batch.work(this);
+  }
+
+  /** The round may not have come yet for what the client sent before it closed its direction. */
+  onEnd(): void {
+    this.work();
+    this.flush();
   }
 
   onDrain(): void {
@@ -128,7 +137,7 @@ export class FastLane implements Client, Batched, SocketReader {
     else if (this.#recogniser.unread.length > 0 && !this.#close) this.#context.dispatcher.countAborted();
   }
 
-  #put(bytes: Buffer): void {
+  #put(bytes: Buffer | string): void {
     if (this.#writeBuffer.size === 0) batch.flush(this);
     this.#writeBuffer.add(bytes);
     if (this.#writeBuffer.size > MAX_BUFFERED_BYTES) this.flush();
@@ -137,8 +146,8 @@ export class FastLane implements Client, Batched, SocketReader {
   #finish(): void {
     this.#exchange = undefined;
     if (this.#close) {
-      this.flush();
-      this.#connection.close();
+      this.#isFinished = true;
+      if (this.#writeBuffer.size === 0) batch.flush(this);
     } else {
       this.work();
     }
