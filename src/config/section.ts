@@ -3,7 +3,8 @@ import { z } from 'zod';
 import { type Path, type Problem, unknown } from './problems.js';
 import type { Leaf, Position, Tree } from './tree.js';
 
-const SECRET_KEY = /token|secret|password/;
+/** Paths whose value is a secret, and those where one is easily written by mistake. */
+const SECRET_PATH = /(?:token|secret|password)[^.]*$|\.(?:sasl|signature|signature\.key)$/;
 const MAX_QUOTE_LENGTH = 60;
 
 const TYPE_NAMES: Record<string, string> = {
@@ -170,7 +171,8 @@ export class Section {
     if (tree?.written === undefined) return 'nothing';
     // A database's address has many forms, with the password anywhere in them. A variable's name gives nothing away.
     const isAddress = /^database(?:\.url)?$/.test(this.path.join('.')) && !/^(?:\$\{\w+\})?$/.test(tree.written);
-    if (isAddress || SECRET_KEY.test(String(this.path.at(-1)))) return 'a value that is not shown';
+    const keys = this.path.filter((step) => typeof step === 'string').join('.');
+    if (isAddress || SECRET_PATH.test(keys)) return 'a value that is not shown';
     const text = withoutCredentials(tree.written);
     return JSON.stringify(text.length > MAX_QUOTE_LENGTH ? `${text.slice(0, MAX_QUOTE_LENGTH)}...` : text);
   }

@@ -61,6 +61,7 @@ t.test('a mistake is refused at its key, without showing the password', async (t
     [amqp({ tls: { cert: 'cert.pem' } }), 'amqp.tls: expected "cert" and "key" together'],
     [kafka({ brokers: 'kafka' }), 'kafka.brokers: expected an address such as kafka.internal:9092'],
     [kafka({ brokers: ['SASL_SSL://kafka:9092'] }), 'kafka.brokers[0]: expected an address such as'],
+    [kafka({ sasl: 'user:hunter2' }), 'kafka.sasl: expected a map'],
     [kafka({ topic: 'my orders' }), 'kafka.topic: expected a name of up to 249'],
     [kafka({ sasl: { mechanism: 'gssapi', username: 'a', password: 'hunter2' } }), 'expected plain, scram-sha-256 or'],
   ];

@@ -195,6 +195,9 @@ t.test('a mistake in "signature" is named, without the secret', async (t) => {
   const mistakes = [
     [changed('stripe', { scheme: 'paypal' }), /"scheme" of hmac, standard-webhooks, stripe/],
     [changed('stripe', { secret: 'sk_live_hidden' }), /starts with "whsec_"/],
+    [changed('stripe', { secret: ['whsec_12345678', 'sk_live_hidden'] }), /starts with "whsec_"/],
+    [{ ...EXAMPLES.stripe, signature: 'whsec_hidden' }, /expected a "scheme"/],
+    [changed('standard-webhooks', { secret: undefined, key: 'whsec_hidden', endpoint: 'ep_1' }), /"whpk_"/],
     [changed('adyen', { secret: 'hidden, and not hex' }), /HMAC key, in hex/],
     [changed('wechatpay', { secret: 'hidden' }), /APIv3 key, of 32 characters/],
     [changed('alipay', { key: 'missing.pem' }), /a file that has one \(ENOENT\)/],
