@@ -16,13 +16,20 @@ export function isWanted(event: SaleEvent, types: readonly string[] | undefined)
   return types.some((wanted) => (wanted.endsWith('*') ? type.startsWith(wanted.slice(0, -1)) : type === wanted));
 }
 
+function idOf(event: SaleEvent): string {
+  const { id, at, key } = event;
+  // A plugin may announce an event twice, so its id does not depend on its place in the stream.
+  if (key !== undefined) return hash('sha256', `${typeOf(event)} ${key}`).slice(0, 32);
+  // The embedded ledger has no nonces, and counts from 1 again when its folder is emptied, as after a rehearsal.
+  return id.endsWith('-0') ? `${id}-${at}` : id;
+}
+
 export function messageFor(sale: string, event: SaleEvent): BrokerMessage {
   const { at, claim, stock, automatic, key, data } = event;
   const type = typeOf(event);
   const facts = data ? { key, ...JSON.parse(data) } : { claim: claim && describeClaim(claim), stock, automatic };
   return {
-    // A plugin may announce an event twice, so its id does not depend on its place in the stream.
-    id: `evt_${sale}_${key === undefined ? event.id : hash('sha256', `${type} ${key}`).slice(0, 32)}`,
+    id: `evt_${sale}_${idOf(event)}`,
     type,
     key: claim?.id ?? (key === undefined ? sale : `${sale}:${key}`),
     body: JSON.stringify({

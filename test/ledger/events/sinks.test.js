@@ -140,6 +140,21 @@ onBothLedgers(t, 'a reload adds, removes and changes a sink, and an archive wait
   t.equal(ofType(receiver.events, 'sale.archived').length, 1);
 });
 
+t.test('an embedded ledger that starts afresh repeats no id, and one that restarts keeps its ids', async (t) => {
+  const receiver = await startReceiver(t);
+  const config = saleConfig({ shop, events: { webhook: receiver.webhook } });
+  receiver.isDown = true;
+  const first = await startGateway(t, config);
+  const { headers } = await until(() => receiver.seen[0]);
+  await first.stop();
+  receiver.isDown = false;
+  await delivered(await startGateway(t, first.file), 'webhook', receiver.events, 'sale.opened');
+  t.equal(receiver.events[0].id, headers['webhook-id']);
+  await startGateway(t, config);
+  await until(() => receiver.events.length === 2);
+  t.equal(ofType(receiver.events, 'sale.opened').length, 2);
+});
+
 t.test('the embedded ledger reads a backlog from its journal, across a checkpoint and a restart', async (t) => {
   const topic = await newTopic();
   const events = { kafka: { ...topic.options, types: 'ballot.won' } };
