@@ -5,6 +5,7 @@ import {
   causeOf,
   Headers,
   type Host,
+  jsonAt,
   parseJson,
   type ReceivedMessage,
   Refusal,
@@ -17,6 +18,12 @@ import type { PayloadCodec } from './payload-codec.js';
 import { type ParsedReport, report, verdict } from './report.js';
 
 const NO_SUCH_ORDER = new AdminProblem(404, 'not_found', 'No order with this id was queued for a broker.');
+
+function whyInvalid(input: unknown, error: unknown): string {
+  if (input === undefined) return 'it is not JSON';
+  const isOrder = jsonAt(input, 'claims.*.id').length > 0 && jsonAt(input, 'result').length === 0;
+  return isOrder ? 'it is an order; the reply queue or topic must not get the orders themselves' : causeOf(error);
+}
 
 /** Settles orders by the reports of brokers' consumers, which come to the admin port or on a reply queue. */
 export class ReportReceiver {
@@ -69,9 +76,9 @@ export class ReportReceiver {
     try {
       return this.#read(input);
     } catch (error) {
-      const { data } = verdict.safeParse(input);
-      this.#logDropped({ claim: data?.id, cause: input === undefined ? 'it is not JSON' : causeOf(error) });
-      return data;
+      const claim = verdict.pick({ id: true }).safeParse(input).data?.id;
+      this.#logDropped({ claim, cause: whyInvalid(input, error) });
+      return verdict.safeParse(input).data;
     }
   }
 

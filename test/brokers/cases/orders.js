@@ -74,6 +74,13 @@ export default (t, rabbit) => {
     t.same(await units(gateway), [100, 0, 0, 0]);
   });
 
+  t.test('the log says so if the reply queue gets the orders', async (t) => {
+    const amqp = { ...(await rabbit.declare('looped-orders')), reply_queue: 'looped-orders' };
+    const gateway = await startGateway(t, brokerSale({ amqp }));
+    const { claim } = await buy(gateway, 'a');
+    t.match(await until(() => gateway.logged(/was dropped/)[0]), { claim, cause: /^it is an order/ });
+  });
+
   t.test('an order that RabbitMQ finds too large frees its unit, and holds no other up', async (t) => {
     // Older servers read the setting, and newer ones the term.
     const setLimit = (bytes) =>
