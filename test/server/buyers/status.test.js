@@ -85,6 +85,36 @@ for (const others of [0, 10]) {
   });
 }
 
+t.test('an earlier purchase is not shown as the result of an order that the shop rejects', async (t) => {
+  const [shop, clock] = [await startShop(t), manualClock()];
+  const gateway = await startGateway(t, saleConfig({ shop, sale: { per_user: 2 } }), { clock });
+  const heading = async () =>
+    /<h1>(.*?)</.exec((await gateway.send(STATUS, { user: 'ann', headers: AS_BROWSER })).text)[1];
+  await buy(gateway, 'ann');
+  t.equal(await heading(), 'Your order went through');
+  clock.advance(60_000);
+  const second = buy(gateway, 'ann', { hang: true });
+  await until(() => shop.hanging[0]);
+  t.equal(await heading(), 'Your order is being processed');
+  shop.hanging[0].writeHead(400).end();
+  await second;
+  t.equal(await heading(), 'You have bought in this sale');
+});
+
+t.test('a payment that was stopped does not lead to a purchase in another sale', async (t) => {
+  const config = saleConfig({ shop: await startShop(t), on_success: 'hold' });
+  config.sales.tablet = { sku: '43', stock: 1 };
+  const paying = config.routes.find(({ match }) => match.path === '/pay');
+  paying.chain.unshift({ 'rate-limit': { limits: [{ by: 'user', rate: '1/h' }] } });
+  const gateway = await startGateway(t, config);
+  await buy(gateway, 'ann', { sku: '43' });
+  await pay(gateway, 'ann');
+  await buy(gateway, 'ann');
+  const stopped = await submit(gateway, 'ann', '/pay');
+  t.equal(stopped.reason, 'rate_limited');
+  t.equal(await followUp(gateway, 'ann', stopped), `${STATUS}?repeat`, 'but to the hold that is still unpaid');
+});
+
 t.test('a crowd of invented buyers costs the store a bounded number of calls, and the shop none', async (t) => {
   const [shop, redis] = await Promise.all([startShop(t), startRedis(t)]);
   const gateway = await startGateway(t, saleConfig({ shop, redis: redis.url }));

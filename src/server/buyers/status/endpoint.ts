@@ -13,7 +13,7 @@ import {
   type Sale,
   wantsPage,
 } from '../../../sdk/index.js';
-import { explains, SHOP_FAILURES, STATUS_PATH } from './follow-up.js';
+import { explanationIn, SHOP_FAILURES, STATUS_PATH } from './follow-up.js';
 import { statusPage } from './page.js';
 import { type BuyerSummary, pollAfter, summarise, UNKNOWN_SUMMARY } from './summary.js';
 
@@ -86,9 +86,7 @@ export class BuyerStatusEndpoint {
     const sales = named ? [named] : ids && (await this.#salesOf(request, ids));
     if (!sales) return STAY_FOR_NOW;
     const summaries = await Promise.all(sales.map((sale) => this.#summaryOf(request, sale, ids)));
-    const explaining = summaries.filter((summary) => explains(summary, reason));
-    // An old hold in another sale must not stand in for the payment that has just been made.
-    const best = explaining.find(({ state, isRecent }) => state !== 'held' || isRecent) ?? explaining[0];
+    const best = explanationIn(summaries, reason);
     if (!best) return summaries.includes(UNKNOWN_SUMMARY) ? STAY_FOR_NOW : STAY;
     const { name } = sales[summaries.indexOf(best)] as LiveSale;
     const query = SHOP_FAILURES.includes(reason) ? '' : '?repeat';

@@ -39,10 +39,21 @@ const MAX_CACHED_SALES = 1000;
 const SCRIPT = new Html(readInline(new URL('./follow-up.browser.js', import.meta.url)));
 
 /** Whether the buyer's status tells more than a refusal for this reason does. */
-export function explains({ state, isRecent }: BuyerSummary, reason: string): boolean {
+function explains({ state, isRecent }: BuyerSummary, reason: string): boolean {
   if (state === 'pending' || state === 'checking') return true;
   if (SHOP_FAILURES.includes(reason)) return false;
   return state === 'held' ? isRecent || OWN_REASONS.includes(reason) : state === 'bought' && isRecent === true;
+}
+
+/** Of a buyer's summaries in the sales that a refused request may have been for, the one that explains its refusal. */
+export function explanationIn(summaries: readonly BuyerSummary[], reason: string): BuyerSummary | undefined {
+  // A payment that was stopped may have been for units that are still unpaid, whatever was bought in another sale.
+  const mayBeUnpaid =
+    reason !== 'no_claim' &&
+    summaries.some(({ state }) => state === 'held' || state === 'expired' || state === 'unknown');
+  const explaining = summaries.filter((one) => explains(one, reason) && !(mayBeUnpaid && one.state === 'bought'));
+  // An old hold in another sale must not stand in for the payment that has just been made.
+  return explaining.find(({ state, isRecent }) => state !== 'held' || isRecent) ?? explaining[0];
 }
 
 function askingAt(path: string, refusal: Refusal): Refusal {

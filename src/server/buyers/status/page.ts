@@ -9,11 +9,13 @@ const MIN_REFRESH_SECONDS = 3;
 
 /** `isRepeat` says that the buyer has come from a request that was refused, and so ordered nothing. */
 export function statusPage(page: PageWriter, summary: BuyerSummary, now: number, isRepeat: boolean): PageContent {
-  const { state, units, holdUntil, isOrdered } = summary;
+  const { state, units, holdUntil, isOrdered, isRecent } = summary;
   const wait = pollAfter(summary, now);
   const quantity = state === 'none' || state === 'unknown' || state === 'expired' ? undefined : units?.[state];
-  const advice = state === 'checking' && holdUntil !== undefined ? 'unconfirmed' : state;
-  const title = state === 'held' && isOrdered ? 'bought' : state;
+  // The buyer may be waiting for the result of a later order, which the shop has rejected.
+  const topic = state === 'bought' && !isRecent ? 'bought_earlier' : state;
+  const advice = state === 'checking' && holdUntil !== undefined ? 'unconfirmed' : topic;
+  const title = state === 'held' && isOrdered ? 'bought' : topic;
   return {
     title: page.text(BUYER_TEXTS[`${title}.title`]),
     body: html`<div id="buyer" data-state="${state}" data-wait="${wait ?? 0}">
