@@ -35,9 +35,9 @@ export default definePlugin({
     // A ticket from a room behind this challenge proves it solved, however long the buyer has had to wait.
     const isInLine = (request: Inbound) => enforcers.some(({ gateway }) => gateway.hasJoined(request));
     return {
-      chain: { dryRun: !options.enforce, screens: true },
+      // A ticket keeps a place, and cannot take another, so joining always takes a clearance.
+      chain: { dryRun: !options.enforce, screens: options.enforce ? 'always' : true },
       onRequest: (request) => (isInLine(request) ? undefined : challenge.check(request)),
-      // A ticket keeps a place, and cannot take another.
       screener: () => (request) => challenge.check(request),
       explain(request) {
         if (isInLine(request)) return "passes: it has the waiting room's ticket";

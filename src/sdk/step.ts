@@ -57,8 +57,9 @@ export interface ChainTraits {
   /**
    * Whether it runs in a later step's screen, as when a buyer joins a waiting room at another address. By default it
    * does, unless it chooses a server, has to do with stock, or reads the body, the query or a path parameter.
+   * With `always`, it runs there even for a request that has passed it: for a `screener` that is stricter than `onRequest`.
    */
-  readonly screens?: boolean;
+  readonly screens?: boolean | 'always';
 }
 
 /** What a step does with stock. */

@@ -9,7 +9,7 @@ import type { ChainEntry, Route } from './route.js';
 /** See `ChainTraits.screens`. */
 function screens({ chain, stock, readsRouteFields }: ChainEntry): boolean {
   const usesStock = stock.guards || stock.pays || stock.reads || stock.claims !== undefined;
-  return chain.screens ?? !(chain.choosesServer || usesStock || readsRouteFields);
+  return Boolean(chain.screens ?? !(chain.choosesServer || usesStock || readsRouteFields));
 }
 
 /** The steps that a request on `route` has surely passed by the time that a step of `plugin`, or a claim, screens it. */
@@ -18,20 +18,23 @@ function passedOn({ chain }: Route, plugin: string): ChainEntry[] {
   return end < 0 ? chain : chain.slice(0, end);
 }
 
+const screensAlways = ({ chain }: ChainEntry) => chain.screens === 'always';
+
 const isSame = (a: ChainEntry, b: ChainEntry) => a.plugin === b.plugin && isDeepStrictEqual(a.options, b.options);
 
 /** Makes `host.gateway.screen()` for the step of `plugin` that is being created, after all that `route` has so far. */
 export function screenBefore(route: Route, plugin: string, shared: { readonly context: PipelineContext }): Screen {
   const entries = route.chain.filter(screens);
+  const screensOwnRoute = entries.some(screensAlways);
   const screened = new WeakSet<Request>();
   const layersByOrigin = new Map<Route | undefined, Layer[]>();
   const errors = { onError: route.errorLogger(plugin) };
 
   function layersFor(origin: Route | undefined): Layer[] {
-    const passed = origin ? passedOn(origin, plugin) : [];
+    const passed = origin === route ? entries : origin ? passedOn(origin, plugin) : [];
     const steps = passed.map(({ step }) => step);
     const layers = entries
-      .filter((entry) => !passed.some((other) => isSame(entry, other)))
+      .filter((entry) => screensAlways(entry) || !passed.some((other) => isSame(entry, other)))
       .map((entry) => {
         const onRequest = entry.step.screener?.(steps);
         return route.layerOf(onRequest ? { ...entry, step: { onRequest } } : entry);
@@ -60,7 +63,7 @@ export function screenBefore(route: Route, plugin: string, shared: { readonly co
 
   return (inbound) => {
     const request = inbound as Request;
-    if (request.route === route || screened.has(request)) return undefined;
+    if ((request.route === route && !screensOwnRoute) || screened.has(request)) return undefined;
     // Without earlier steps, the step itself may still read a JWT that the request's own route has not verified.
     if (entries.length === 0 && !(request.route && route.needs.token)) return undefined;
     const pass = (refused: Awaited<ReturnType<Screen>>) => {

@@ -204,6 +204,30 @@ t.test('before a waiting room, it guards every way of joining, and asks nobody t
   t.equal(await Object.assign(new Buyer('bob'), { ticket: ann.ticket }).buy(gateway), 'challenge_required');
 });
 
+t.test('a ticket keeps its place, and takes no other without a clearance', async (t) => {
+  const config = roomConfig({ shop, room: { pass: '5s' } });
+  config.sales.tablet = { sku: '43', stock: 1 };
+  const chain = [{ 'waiting-room': { sale: 'tablet', rate: '100/s' } }];
+  config.routes.unshift({ name: 'tablet', match: { path: '/tablet' }, chain });
+  for (const route of config.routes.slice(0, 3)) route.chain.unshift({ challenge: EASY });
+  const clock = manualClock();
+  const gateway = await startGateway(t, config, { clock });
+  const ann = new Buyer('ann', showing(await clear(as(gateway, 'ann'))).headers);
+  t.equal((await ann.poll(gateway)).state, 'admitted');
+  ann.headers = {};
+  t.equal((await ann.send(gateway, '/products/42')).result, 200);
+  t.equal((await ann.send(gateway, '/tablet')).result, 'challenge_required', 'in another room');
+
+  clock.advance(6000);
+  t.equal((await ann.poll(gateway)).state, 'challenge_required');
+  t.equal((await ann.send(gateway, '/products/42')).result, 'challenge_required');
+  t.equal(await ann.buy(gateway), 'challenge_required', 'on the route that sets the room up');
+  t.same(
+    (await gateway.admin('/v1/rooms')).json.map(({ joined }) => joined),
+    [0, 1],
+  );
+});
+
 t.test('a ticket from a room that anyone may join is no clearance', async (t) => {
   const config = roomConfig({ shop });
   config.routes.unshift(...config.routes.splice(1, 1));
