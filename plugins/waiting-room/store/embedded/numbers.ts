@@ -42,16 +42,21 @@ export function move(line: StoredLine, from: string, to: string): void {
 export function join(line: StoredLine, report: SyncRequest, asked: Join): number {
   const { numbers, evicted, ends, withdrawn } = line.data;
   const old = numbers.get(asked.buyer);
-  if (!old) return asked.lane ? append(line, report, line.laneNamed(asked.lane), asked, 0) : NOT_INVITED;
+  const qualify = (former: number) =>
+    asked.lane
+      ? append(line, report, line.laneNamed(asked.lane), { ...asked, replaces: undefined }, former)
+      : NOT_INVITED;
+  if (!old) return qualify(0);
 
   const sameLine = report.known?.epoch === line.head.epoch;
   const barredUntil = evicted.get(old);
-  if (barredUntil === undefined && sameLine && old === asked.replaces) {
+  if (barredUntil === undefined && sameLine && old === asked.replaces && !(report.ballot && line.head.closed)) {
     return append(line, report, line.laneNamed(asked.lane), asked, old);
   }
   const [spentNumber, place = 0] = asked.spent ?? [];
   const isSpent = sameLine && spentNumber === old && (ends.get(place) ?? 0) <= line.now && !withdrawn.has(place);
   if (barredUntil === undefined ? !isSpent : barredUntil > line.now) return old;
+  if (barredUntil !== undefined && report.invitation_only) return qualify(old);
   const lane = line.laneOf(report.invitation_only ? old : 0);
   return append(line, report, lane, { ...asked, invitation: undefined, replaces: undefined }, old);
 }

@@ -67,14 +67,17 @@ local function join(asked)
   local buyer, lane, invitation = asked.buyer, lane_named[asked.lane or ''], asked.invitation
   local old = number_of(buyer)
   local barred_until = old and tonumber(redis.call('HGET', EVICTED, old))
-  local replaces = old and not barred_until and same_line and old == asked.replaces
+  -- A ballot may have closed since the worker last heard, and a new number would then have no entry.
+  local replaces = old and not barred_until and same_line and old == asked.replaces and not (ballot and head.closed == 1)
+  local must_qualify = not old
   if old and not replaces then
     if barred_until and barred_until > now or not (barred_until or is_spent(old, asked.spent)) then return old end
+    -- An eviction also takes away the right to be in a room that is by invitation.
+    must_qualify = barred_until and input.invitation_only
     -- A lane serves a buyer once, or one who never buys could keep a unit from all the other lanes.
-    lane, invitation = input.invitation_only and lane_of(old) or lanes[1], nil
-  elseif not old and not asked.lane then
-    return NOT_INVITED
+    if not must_qualify then lane, invitation = input.invitation_only and lane_of(old) or lanes[1], nil end
   end
+  if must_qualify and not asked.lane then return NOT_INVITED end
   if not lane or is_full() then return ROOM_FULL end
   if invitation and is_used_up(invitation, buyer) then return INVITATION_USED end
   if not old and input.per_address > 0 then
