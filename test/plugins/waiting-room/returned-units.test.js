@@ -99,3 +99,17 @@ t.test('a buyer whose order for the last unit is rejected can try again at once,
   await figures(gateway);
   t.has(await first.poll(gateway), { state: 'admitted', pass_until });
 });
+
+t.test('a pass that ends during an order which is then rejected does not start afresh', async (t) => {
+  const shop = await startShop(t);
+  const { gateway, pass } = await startRoom(t, { shop, sale: { stock: 1 }, room: { pass: '5s' } });
+  const [first, next] = await lineUp(gateway, 2);
+  await pass(4, () => next.poll(gateway));
+  const order = first.buy(gateway, { 'x-hang': 1 });
+  await until(() => shop.hanging.length > 0);
+  await pass(2);
+  shop.hanging.pop().writeHead(422).end();
+  await order;
+  await pass(1);
+  t.same(await statesOf(gateway, [first, next]), ['waiting', 'admitted']);
+});

@@ -111,7 +111,7 @@ export class PassGiver {
     const line = this.#line;
     const { state, base } = line.laneOf(place);
     const ends = line.data.ends.get(place) ?? 0;
-    const resumes = ends > line.now && line.now - line.withdrawnAt < RESUME_MS;
+    const resumes = ends > line.withdrawnAt && line.now - line.withdrawnAt < RESUME_MS;
     setPass(line, place, resumes ? ends : Math.max(line.now + this.#report.pass, ends), RUNNING);
     state.served = Math.max(state.served, place - base);
     state.admitted++;

@@ -74,7 +74,8 @@ end
 
 local function give_pass(place)
   local lane, ends = lane_of(place), end_of(place) or 0
-  local resumes = ends > now and now - head.withdrawn_at < input.resume
+  -- It may have ended meanwhile. A new pass would let orders that the shop rejects keep the last unit for ever.
+  local resumes = ends > head.withdrawn_at and now - head.withdrawn_at < input.resume
   set_pass(place, resumes and ends or math.max(now + input.pass, ends), RUNNING)
   lane.served, lane.admitted = math.max(lane.served, place - lane.base), lane.admitted + 1
 end
