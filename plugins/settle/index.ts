@@ -15,11 +15,13 @@ import {
   type Settled,
   type SettlementOptions,
   type ShopResult,
+  throttleLog,
   type Verdict,
   z,
 } from 'sluice-gateway/sdk';
 import { refundLinesReader } from './refund-lines.js';
 import { schemeOf, signature } from './signature/index.js';
+import { BAD_SIGNATURE } from './signature/scheme.js';
 import { readTime } from './time.js';
 
 const ACTIONS = ['confirm', 'release', 'cancel', 'refund'] as const;
@@ -83,6 +85,9 @@ export default definePlugin({
     const untimed = timeField && metrics.counter('sluice_settle_untimed_total', help, { route });
     const skippedHelp = 'Lines of refunds whose quantity or SKU could not be read, and which freed no unit.';
     const skipped = readLines && metrics.counter('sluice_settle_unreadable_total', skippedHelp, { route });
+    // A wrong secret or field loses every payment, and only the sender would see it.
+    const logRefused = throttleLog((facts) => host.log.warn(facts, 'a webhook was refused for its signature'));
+    const logUnnamed = throttleLog((facts) => host.log.info(facts, 'a webhook meets a condition, but names no order'));
 
     function timeOf(request: Inbound): number | undefined {
       const at = readTime(timeField?.read(request));
@@ -132,6 +137,7 @@ export default definePlugin({
     function read(report: Inbound): { lines: ReportLine[]; unreadable: number } | undefined {
       const id = idField.read(report)?.trim();
       const how = cases.find(({ applies }) => applies(report))?.how;
+      if (scheme && how && id === undefined) logUnnamed({ route, condition: how });
       if (id === undefined || !how) return undefined;
       const target = options.order ? { order: id } : { claim: id };
       const at = timeOf(report);
@@ -145,6 +151,7 @@ export default definePlugin({
       stock: { guards: true, confirms: options.confirm !== undefined },
       onRequest(request) {
         const opened = scheme?.open(request) ?? [request];
+        if (opened === BAD_SIGNATURE) logRefused({ route });
         if (opened instanceof Reply) return opened;
         const reports = opened.flatMap((report) => read(report) ?? []);
         const lines = reports.flatMap((report) => report.lines);

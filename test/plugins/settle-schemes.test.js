@@ -46,6 +46,7 @@ const gateway = await start(
     ...EXAMPLES,
     // The shop of these tests names an order `order-BUYER`, and Paddle's ids start with `txn_`.
     paddle: { ...EXAMPLES.paddle, order: { field: 'body.transaction_id', pattern: '^txn_(.*)' } },
+    logged: EXAMPLES.stripe,
     callback: { ...EXAMPLES.alipay, success: { body: '^success$' } },
     'public-key': changed('standard-webhooks', { secret: undefined, key: signer.publicKey(), endpoint: 'ep_1' }),
     rotating: changed('wechatpay', {
@@ -104,6 +105,15 @@ for (const [scheme, provider] of Object.entries(PROVIDERS)) {
     t.same([await order.state(), await other.state()], ['held', 'held']);
   });
 }
+
+t.test('a wrong secret and a missing order are logged, once for many webhooks', async (t) => {
+  const [route, { paid }] = ['logged', PROVIDERS.stripe];
+  const lines = (pattern) => gateway.logged(pattern).filter((line) => line.route === route);
+  await tell('stripe', paid('order-nobody'), { route });
+  t.same(lines(/webhook/), []);
+  for (const keys of [FORGED, FORGED, GENUINE, GENUINE]) await tell('stripe', paid(undefined), { route, keys });
+  t.same([lines(/refused for its signature/).length, lines(/names no order/).length], [1, 1]);
+});
 
 t.test('a query cannot add an order to a signed event that names none', async (t) => {
   const order = await newOrder();
@@ -198,6 +208,7 @@ t.test('a mistake in "signature" is named, without the secret', async (t) => {
     [changed('stripe', { secret: ['whsec_12345678', 'sk_live_hidden'] }), /starts with "whsec_"/],
     [{ ...EXAMPLES.stripe, signature: 'whsec_hidden' }, /expected a "scheme"/],
     [changed('standard-webhooks', { secret: undefined, key: 'whsec_hidden', endpoint: 'ep_1' }), /"whpk_"/],
+    [changed('paddle', { secret: 'pdl_live_apikey_hidden' }), /starts with "pdl_ntfset_"/],
     [changed('adyen', { secret: 'hidden, and not hex' }), /HMAC key, in hex/],
     [changed('wechatpay', { secret: 'hidden' }), /APIv3 key, of 32 characters/],
     [changed('alipay', { key: 'missing.pem' }), /a file that has one \(ENOENT\)/],

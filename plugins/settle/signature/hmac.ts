@@ -1,19 +1,10 @@
-import { type Field, fieldName, type Host, z } from 'sluice-gateway/sdk';
-import {
-  BAD_SIGNATURE,
-  hmacOf,
-  isAmong,
-  isRecent,
-  MAX_SIGNATURES,
-  type SignatureScheme,
-  secrets,
-  tolerance,
-} from './scheme.js';
+import { type Field, fieldName, type Host, oneOrMore, z } from 'sluice-gateway/sdk';
+import { BAD_SIGNATURE, hmacOf, isAmong, isRecent, MAX_SIGNATURES, type SignatureScheme, tolerance } from './scheme.js';
 
 export const hmacOptions = z.strictObject({
   scheme: z.literal('hmac').optional(),
   from: fieldName(),
-  secret: secrets(),
+  secret: oneOrMore(z.string().min(8, 'expected at least 8 characters')),
   algorithm: z.enum(['sha1', 'sha256', 'sha512']).default('sha256'),
   timestamp: fieldName().optional(),
   tolerance: tolerance(),

@@ -1,8 +1,17 @@
-import { type Host, jsonAt, parseJson, z } from 'sluice-gateway/sdk';
-import { BAD_SIGNATURE, type SignatureScheme, secrets, tolerance } from './scheme.js';
+import { type Host, jsonAt, oneOrMore, parsed, parseJson, z } from 'sluice-gateway/sdk';
+import { BAD_SIGNATURE, type SignatureScheme, tolerance } from './scheme.js';
 import { timedHmacChecker } from './timed-hmac.js';
 
-export const paddleOptions = z.strictObject({ scheme: z.literal('paddle'), secret: secrets(), tolerance: tolerance() });
+/** Paddle's dashboard also shows an API key and the destination's id, neither of which signs anything. */
+const secret = parsed('the destination\'s secret key, which starts with "pdl_ntfset_"', (text) =>
+  /^(?!pdl_\w+_apikey_|ntfset_)\S{8,}$/.test(text) ? text : undefined,
+);
+
+export const paddleOptions = z.strictObject({
+  scheme: z.literal('paddle'),
+  secret: oneOrMore(secret),
+  tolerance: tolerance(),
+});
 
 const HEADER = { name: 'paddle-signature', separator: ';', time: 'ts=', signature: 'h1=', joiner: ':' };
 

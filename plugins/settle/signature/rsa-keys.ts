@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { type Host, OptionError, oneOrMore, z } from 'sluice-gateway/sdk';
 
 /** `key:`. Each entry is a public key or a certificate, or the name of a file that has one. */
-export const rsaKeys = () => oneOrMore(z.string().trim().min(1));
+export const rsaKeys = () => oneOrMore(z.string('expected a public key, or a file that has one').trim().min(1));
 
 /** Alipay's console shows a key without the lines that frame it in PEM. No file has a name like that. */
 const BARE_KEY = /^[A-Za-z0-9+/=\s]{200,}$/;

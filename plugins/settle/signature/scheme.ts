@@ -1,5 +1,5 @@
 import { createHmac, timingSafeEqual } from 'node:crypto';
-import { duration, type Host, type Inbound, oneOrMore, type Refusal, type Reply, refusal, z } from 'sluice-gateway/sdk';
+import { duration, type Host, type Inbound, type Refusal, type Reply, refusal } from 'sluice-gateway/sdk';
 
 /** One sender's way to sign a webhook, and to be told that it has arrived. */
 export interface SignatureScheme {
@@ -16,9 +16,6 @@ export const BAD_SIGNATURE: Refusal = refusal('blocked', { detail: 'The signatur
 
 /** The most signatures that are tried from one header. Senders give two while a secret is being replaced. */
 export const MAX_SIGNATURES = 16;
-
-/** A list lets a secret be replaced without losing a webhook. */
-export const secrets = () => oneOrMore(z.string().min(8, 'expected at least 8 characters'));
 
 export const tolerance = () => duration().prefault('5m');
 
