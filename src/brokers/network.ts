@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type ConnectionOptions, createSecureContext } from 'node:tls';
-import { messageOf } from '../lib/errors.js';
+import { messageOf, withoutPath } from '../lib/errors.js';
 import type { AmqpOptions } from '../sdk/index.js';
 import { BrokerError } from './driver.js';
 
@@ -20,7 +20,7 @@ export function readTls({ servername, ...paths }: NonNullable<AmqpOptions['tls']
     if (ca !== undefined) new X509Certificate(ca);
     return { secureContext: createSecureContext({ ca, cert, key }), ...(servername && { servername }) };
   } catch (error) {
-    throw new BrokerError(`expected PEM files that can be read (${messageOf(error)})`, 'tls');
+    throw new BrokerError(`expected PEM files that can be read (${withoutPath(error)})`, 'tls');
   }
 }
 

@@ -48,15 +48,15 @@ export class BrokerPublisher implements Publisher {
 
   constructor(target: BrokerTarget, context: BrokerContext) {
     const { log } = context;
-    const broker = addressOf(target);
+    const names = { broker: addressOf(target), to: 'amqp' in target ? target.amqp.exchange : target.kafka.topic };
     this.#target = target;
     this.#context = context;
     this.#outage = new OutageTracker({
-      onDown: (cause) => log.error({ broker, cause }, 'cannot publish to the broker'),
-      onUp: () => log.info({ broker }, 'the broker takes messages again'),
+      onDown: (cause) => log.error({ ...names, cause }, 'cannot publish to the broker'),
+      onUp: () => log.info(names, 'the broker takes messages again'),
       maxCauses: 5,
     });
-    this.#warn = throttleLog((facts) => log.warn({ broker, ...facts }, 'the broker did not take a message'));
+    this.#warn = throttleLog((facts) => log.warn({ ...names, ...facts }, 'the broker did not take a message'));
   }
 
   async ready(): Promise<boolean> {

@@ -38,6 +38,8 @@ export class ConfigError extends Error {
 export function unknown(kind: string, name: string, known: readonly string[]): string {
   const prefix = `unknown ${kind} ${JSON.stringify(name)}`;
   if (known.length === 0) return `${prefix}; there are none here`;
+  // Other programs say "ssl", which is spelled more like "sasl".
+  if (name === 'ssl' && known.includes('tls')) return `${prefix}; did you mean "tls"?`;
   const nearest = closest(name, known);
   if (distance(name, nearest) <= Math.max(2, name.length / 3)) return `${prefix}; did you mean "${nearest}"?`;
   return `${prefix}; expected one of ${known.join(', ')}`;

@@ -58,6 +58,8 @@ t.test('a mistake is refused at its key, without showing the password', async (t
     [amqp({ exchange: 'x'.repeat(256) }), 'amqp.exchange: expected a name of 1 to 255 bytes'],
     [amqp({ tls: { ca: 'none.pem' } }), 'amqp.tls: expected PEM files that can be read (ENOENT'],
     [amqp({ tls: { ca: 'gateway.yaml' } }), 'amqp.tls: expected PEM files that can be read'],
+    [amqp({ tls: { cert: '-----BEGIN hunter2', key: '-----BEGIN hunter2' } }), 'PEM files that can be read (ENOENT)'],
+    [kafka({ ssl: true }), 'unknown key "ssl"; did you mean "tls"?'],
     [amqp({ tls: { cert: 'cert.pem' } }), 'amqp.tls: expected "cert" and "key" together'],
     [kafka({ brokers: 'kafka' }), 'kafka.brokers: expected an address such as kafka.internal:9092'],
     [kafka({ brokers: ['SASL_SSL://kafka:9092'] }), 'kafka.brokers[0]: expected an address such as'],
