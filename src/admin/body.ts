@@ -33,11 +33,11 @@ export async function readBody(message: IncomingMessage, limits: BodyLimits): Pr
   return bytes.subarray(0, length);
 }
 
-export async function readJson(message: IncomingMessage, example = '{"refund": true}'): Promise<object> {
+export async function readJson(message: IncomingMessage, example?: string): Promise<object> {
   const text = (await readBody(message, SMALL_BODY)).toString();
   try {
     const value = JSON.parse(text.trim() || '{}');
     if (value?.constructor === Object) return value;
   } catch {}
-  throw new AdminProblem(400, 'bad_request', `The body must be a JSON object, such as ${example}.`);
+  throw new AdminProblem(400, 'bad_request', `The body must be a JSON object${example ? `, such as ${example}` : ''}.`);
 }
