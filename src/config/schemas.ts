@@ -4,6 +4,7 @@ import { METHODS } from 'node:http';
 import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { z } from 'zod';
+import { withoutPath } from '../lib/errors.js';
 import { productQuery } from '../sdk/product-lookup.js';
 import { conditions } from '../sdk/rules.js';
 import { hasOnePlace, ONE_PLACE, shopPath, shopQuery, shopQueryKeys } from '../sdk/shop-query.js';
@@ -109,7 +110,7 @@ export const listenerTls = (folder: string) =>
       const [cert, key] = files.map((file) => readFileSync(file, 'utf8').trim());
       return { files, cert, context: createSecureContext({ cert, key }) };
     } catch (error) {
-      context.addIssue(`expected PEM files with a certificate and its key (${(error as Error).message})`);
+      context.addIssue(`expected PEM files with a certificate and its key (${withoutPath(error)})`);
       return z.NEVER;
     }
   });
