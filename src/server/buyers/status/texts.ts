@@ -157,7 +157,7 @@ export const BUYER_TEXTS = defineTexts('buyer', {
     pt: 'Quantidade: {quantity}',
   },
   repeat: {
-    en: 'This comes from an earlier click. Your last one did not order or pay for anything more.',
+    en: 'This is the result of your earlier click. Clicking again did not order or pay for anything more.',
     zh: '这是您之前点击的结果。最后一次点击没有产生新的订单或付款。',
     es: 'Esto es el resultado de un clic anterior. El último no ha pedido ni pagado nada más.',
     de: 'Das geht auf einen früheren Klick zurück. Mit dem letzten wurde nichts zusätzlich bestellt oder bezahlt.',
