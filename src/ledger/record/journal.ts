@@ -163,6 +163,8 @@ export class Journal {
   /** Folders with a new entry that a power cut could still undo, each with `bytesWritten` as of that entry. */
   readonly #unsynced = new Map<string, number>();
   readonly #folderSyncs = new Coalescer(() => this.#syncFolders());
+  /** The latest sync of the file, and of everything with it. */
+  #lastSync: { file: Promise<void> | undefined; all: Promise<void> } | undefined;
 
   constructor(folder: string, header: JournalHeader) {
     this.#folder = folder;
@@ -184,8 +186,12 @@ export class Journal {
   }
 
   /** Once this resolves, all that was appended survives a power cut. Callers that overlap share one sync. */
-  async sync(): Promise<void> {
-    await Promise.all([this.#closed, this.#file?.sync(), this.#unsynced.size > 0 && this.#folderSyncs.run()]);
+  sync(): Promise<void> {
+    const file = this.#file?.sync();
+    if (file && file === this.#lastSync?.file) return this.#lastSync.all;
+    const all = Promise.all([this.#closed, file, this.#unsynced.size > 0 && this.#folderSyncs.run()]).then(() => {});
+    this.#lastSync = { file, all };
+    return all;
   }
 
   /** The next entry begins a new file. */

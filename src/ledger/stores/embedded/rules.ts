@@ -11,7 +11,7 @@ export function checkEligible(step: Transaction, input: ClaimTerms & { buyer: st
   if (now < (input.starts_at ?? -Infinity)) return 'not_started';
   if (sale.paused) return 'paused';
   if (sale.shop_sold_out) return 'sold_out';
-  return step.buyer(input.buyer).lapses >= input.max_lapses ? 'limit_reached' : undefined;
+  return step.buyerRecord(input.buyer).lapses >= input.max_lapses ? 'limit_reached' : undefined;
 }
 
 export function checkUnits(
@@ -20,18 +20,28 @@ export function checkUnits(
   quantity: number,
   perUser: number,
 ): ResultCode | undefined {
-  if (step.buyer(buyer).units + quantity > perUser) return 'limit_reached';
+  if (step.buyerRecord(buyer).units + quantity > perUser) return 'limit_reached';
   if (step.isAvailable(quantity)) return undefined;
   return quantity <= unsoldIn(step.sale) ? 'all_held' : 'sold_out';
 }
 
 export function newClaim(
   step: Transaction,
-  input: { id: string; buyer: string; quantity: number; sku?: string; hold: number },
+  input: { id: string; buyer: string; quantity: number; sku?: string; hold: number; unnamed?: true },
 ): Claim {
-  const { id, buyer, quantity, sku, hold } = input;
+  const { id, buyer, quantity, sku, hold, unnamed } = input;
   if (!step.sale.pinned) step.changeTerms('begun', { pinned: true });
-  return { id, buyer, quantity, sku, state: 'held', claimed_at: step.now, expires_at: step.now + hold, rev: 0 };
+  return {
+    id,
+    buyer,
+    quantity,
+    sku,
+    state: 'held',
+    claimed_at: step.now,
+    expires_at: step.now + hold,
+    rev: 0,
+    unnamed,
+  };
 }
 
 export function checkInFlight(step: Transaction, claims: Claim[], attempt: string | undefined): ResultCode | undefined {

@@ -78,12 +78,13 @@ export class StoredSale {
     const { data } = this;
     const first = data.queue.first;
     const oldest = first && data.claims.get(first.id);
+    // The spread is last, since V8 is slow to add members to an object that begins with one.
     return {
-      ...this.#reviewed(),
       now: this.#clock.now(),
       next_due: data.nextDue?.at,
       next_retry: data.retries.first?.at,
       oldest_queued: oldest && { id: oldest.id, at: oldest.claimed_at },
+      ...this.#reviewed(),
     };
   }
 
@@ -101,7 +102,7 @@ export class StoredSale {
     if (events.length + news.length === 0) {
       // A claim or an adjustment in the result may come from a step that is still waiting for the disk.
       const tellsOfSteps = step.shown.length > 0 || command.op === 'adjust';
-      return { step, result, durable: this.#finish(result, tellsOfSteps ? [this.#journal.sync()] : []) };
+      return { step, result, durable: this.#finish(result, tellsOfSteps ? this.#journal.sync() : undefined) };
     }
 
     const terms = step.changedTerms ? termsOf(data.sale) : undefined;
@@ -123,9 +124,11 @@ export class StoredSale {
       throw error;
     }
     this.#feed.add(events);
-    Object.assign(result.status, this.#reviewed());
+    const reviewed = this.#reviewed();
+    if (reviewed.sent) Object.assign(result.status, reviewed);
     if (terms?.archived === 'purged') return { step, result, durable: this.#purge(entry) };
-    const durable = this.#finish(result, [this.#journal.sync(), spooled]);
+    const synced = this.#journal.sync();
+    const durable = this.#finish(result, spooled ? Promise.all([synced, spooled]) : synced);
     if (state) void this.#save(state).then(() => this.checkpoint.compact());
     return { step, result, durable };
   }
@@ -187,8 +190,8 @@ export class StoredSale {
     }
   }
 
-  async #finish({ status }: CommandResult, writes: (Promise<void> | undefined)[]): Promise<void> {
-    await Promise.all(writes);
+  async #finish({ status }: CommandResult, written: Promise<unknown> | undefined): Promise<void> {
+    await written;
     this.#spool.prune(status);
   }
 

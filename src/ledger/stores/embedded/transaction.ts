@@ -10,7 +10,7 @@ import {
   type SaleRecord,
   SWEEP_FOR_UNITS,
 } from '../../model/records.js';
-import type { SaleData } from './sale-data.js';
+import type { BuyerRecord, SaleData } from './sale-data.js';
 import { overdue } from './time.js';
 
 /** The changes of one step, which can be rolled back if the journal write fails. */
@@ -29,6 +29,8 @@ export class Transaction {
   readonly #claimsBefore = new Map<string, Claim | undefined>();
   readonly #newsBefore: OrderNews[] = [];
   #sweptForUnits = 0;
+  /** Set once a sweep has left no claim overdue. */
+  #isSwept = false;
 
   constructor(data: SaleData, now: number) {
     this.data = data;
@@ -56,9 +58,19 @@ export class Transaction {
 
   /** A buyer's `units` and `lapses`, and their open claims, oldest first, all up to date. */
   buyer(id: string): { units: number; lapses: number; claims: Claim[] } {
-    const claims = [...this.data.buyer(id).open].sort().flatMap((open) => this.claim(open) ?? []);
+    const claims: Claim[] = [];
+    for (const open of this.data.buyer(id).open.toSorted()) {
+      const claim = this.claim(open);
+      if (claim && isOpen(claim.state)) claims.push(claim);
+    }
     const { units, lapses } = this.data.buyer(id);
-    return { units, lapses, claims: claims.filter(({ state }) => isOpen(state)) };
+    return { units, lapses, claims };
+  }
+
+  /** A buyer's record, up to date. Their claims are read only if one can be overdue. */
+  buyerRecord(id: string): BuyerRecord {
+    if (!this.#isSwept) this.buyer(id);
+    return this.data.buyer(id);
   }
 
   /** Whether that many units are free, counting those of holds that are overdue. */
@@ -76,7 +88,9 @@ export class Transaction {
 
   /** A change made by a command, as opposed to a timeout. */
   change(event: string, claim: Claim, changes: Partial<Claim>): void {
-    const changed = { ...claim, ...changes, rev: claim.rev + 1 };
+    // V8 is several times slower to add members after a spread.
+    const changed = Object.assign({}, claim, changes);
+    changed.rev = claim.rev + 1;
     if (changed.callbacks && changed.state !== 'held' && changed.state !== 'in_doubt') changed.callbacks = undefined;
     if (claim.callbacks && !changed.callbacks) changed.paying_at = changed.cancel_pending = undefined;
     if (changed.cancelled && changed.state !== 'released') changed.cancelled = undefined;
@@ -113,7 +127,8 @@ export class Transaction {
   sweep(limit: number): boolean {
     for (let swept = 0; swept < limit; swept++) {
       const due = this.data.nextDue;
-      if (!due || due.at > this.now) return swept > 0;
+      this.#isSwept = !due || due.at > this.now;
+      if (!due || this.#isSwept) return swept > 0;
       this.claim(due.id);
     }
     return true;

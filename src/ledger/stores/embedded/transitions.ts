@@ -63,16 +63,16 @@ const transitions: Steps<Command['op']> = {
     const { sale, now, data } = step;
     const known = step.claim(id);
     if (known) return step.show([known], counterOf(known.state) === 'held' ? 'ok' : 'hold_expired');
-    const earlier = step.buyer(buyer).claims;
+    const { lapses, open } = step.buyerRecord(buyer);
+    // Only expired claims are of interest, and each of those is a lapse.
+    const earlier = lapses > 0 ? step.buyer(buyer).claims : [];
     const refused =
       checkEligible(step, input) ??
-      (earlier.length >= MAX_OPEN_PER_BUYER
-        ? 'limit_reached'
-        : checkUnits(step, buyer, input.quantity, input.per_user));
+      (open.length >= MAX_OPEN_PER_BUYER ? 'limit_reached' : checkUnits(step, buyer, input.quantity, input.per_user));
     if (refused) return refused;
     if (queue && sale.queued >= queue.backlog) return 'overloaded';
 
-    const claim = { ...newClaim(step, input), unnamed: input.unnamed };
+    const claim = newClaim(step, input);
     for (const lapsed of earlier) {
       if (lapsed.state === 'expired' && !lapsed.unnamed) step.change('superseded', lapsed, { state: 'released' });
     }

@@ -10,8 +10,11 @@ const MAX_CACHED = 2000;
 /** Values by key, with `null` for a key that was deleted. */
 type Changes = Map<string, unknown>;
 
+/** Text that JSON writes as it is, as ids and buyers' hashes are. */
+const PLAIN = /^[\w.:-]*$/;
+
 /** Makes any text fit for use in a key: it leaves no tab, line break or lone surrogate. */
-export const keyPart = (text: string): string => JSON.stringify(text).slice(1, -1);
+export const keyPart = (text: string): string => (PLAIN.test(text) ? text : JSON.stringify(text).slice(1, -1));
 
 /** The first key after all that begin with `prefix`, which ends in a colon. */
 export const endOf = (prefix: string): string => `${prefix.slice(0, -1)};`;

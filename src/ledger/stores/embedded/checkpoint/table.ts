@@ -14,6 +14,9 @@ const FALSE_POSITIVES = 0.0025;
 
 const BLOCK_BYTES = 8 * 1024;
 
+/** Blocks are read into this. A new buffer for each would keep the garbage collector busy. */
+const blockBuffer = Buffer.allocUnsafeSlow(2 * BLOCK_BYTES);
+
 /** The writer gives the event loop a turn after this many rows, which take a few milliseconds. */
 const ROWS_PER_TURN = 2000;
 
@@ -159,15 +162,16 @@ export class SortedTable {
   #text(index: number): string {
     if (this.#lastRead.index !== index) {
       const [, start, bytes, checksum] = this.#blocks[index] as Block;
-      this.#lastRead = { index, text: this.#read(start, bytes, checksum).toString() };
+      this.#lastRead = { index, text: this.#read(start, bytes, checksum, blockBuffer).toString() };
     }
     return this.#lastRead.text;
   }
 
-  #read(start: number, length: number, checksum: number): Buffer {
+  /** Into `spare`, if it fits. */
+  #read(start: number, length: number, checksum: number, spare?: Buffer): Buffer {
     if (this.#users === 0) throw new OperatorError('the sale was closed while it was being read; try again');
     try {
-      const bytes = Buffer.allocUnsafe(length);
+      const bytes = spare && length <= spare.length ? spare.subarray(0, length) : Buffer.allocUnsafe(length);
       if (readSync(this.#descriptor, bytes, 0, length, start) === length && crc32(bytes) === checksum) return bytes;
     } catch (error) {
       throw new DamagedCheckpoint(`cannot read ${this.path}: ${(error as Error).message}`);
