@@ -392,3 +392,54 @@ t.test('the journals rebuild every one of those sales, on both', async (t) => {
   for (const [index, state] of (await statesOf(redis)).entries()) deepEqual(state, expected[index]);
   t.same(await buyers(), buyersBefore);
 });
+
+t.test('steps that share a call to Redis end as if each had come alone', async (t) => {
+  const id = fc.nat(19).map((number) => `${number}`);
+  const terms = { hold: milliseconds, max_lapses: fc.constant(2) };
+  const kinds = [
+    [op('claim', 1, { id, buyer, quantity: fc.constantFrom(1, 1, 2), sku, within: maybe(400), ...terms })],
+    [op('cart', 1, { id, buyer, quantity: fc.nat(3), sku, attempt, within: milliseconds, ...terms })],
+    [op('pay', 1, { buyer, attempt, within: milliseconds, order })],
+    [
+      op('ordered', 4, { id, attempt: maybe('try-1'), hold: maybe(400), order }),
+      op('settle', 4, { id, how: fc.constantFrom('confirm', 'cancel', 'release'), at: maybe(1, 2) }),
+      op('settle', 2, { order: fc.constantFrom('7', '8'), how: fc.constant('confirm'), keep: fc.constant(true) }),
+      op('renew', 1, { id, hold: milliseconds }),
+      op('doubt', 1, { id, attempt }),
+      op('undo', 1, { id }),
+      op('unpay', 1, { buyer, attempt }),
+    ],
+  ].map((steps) => fc.array(fc.oneof(...steps), { minLength: 2, maxLength: 10 }));
+  const rounds = fc.array(fc.tuple(fc.oneof(kinds[0], ...kinds), fc.constantFrom(0, 0, 500)), { minLength: 8 });
+  const outcomes = (results) => results.map(({ code, claims }) => [code, byId(claims)]);
+  let runs = 0;
+
+  async function playTogether(rounds) {
+    const sale = `together-${runs++}`;
+    const onBoth = (use) => Promise.all([embedded, redis].map(use));
+    await onBoth((store) => store.apply(sale, { op: 'open', stock: 12 }));
+    for (const [steps, wait] of rounds) {
+      const applyAll = (store) => Promise.all(steps.map((step) => store.apply(sale, { ...step, per_user: 5 })));
+      const [alone, together] = await onBoth(applyAll);
+      deepEqual(outcomes(together), outcomes(alone));
+      clock.advance(wait);
+    }
+    await onBoth((store) => store.apply(sale, { op: 'status' }));
+    const [alone, together] = await onBoth((store) => store.snapshot(sale));
+    deepEqual(byId(together.claims), byId(alone.claims));
+    ok(audit(together).ok, 'the counters are the sum of the claims');
+  }
+  await fc.assert(fc.asyncProperty(rounds, playTogether), { seed: 7, numRuns: Number(process.env.MODEL_RUNS ?? 40) });
+
+  const apply = (step) => redis.apply('in-order', { per_user: 1, max_lapses: 1, hold: 400, ...step });
+  const claim = (buyer) => apply({ op: 'claim', id: buyer, buyer, quantity: 1 });
+  await apply({ op: 'open', stock: 2 });
+  const [ann, bob] = await Promise.all([claim('ann'), claim('bob')]);
+  t.equal(ann.status, bob.status, 'they do share a call');
+  const [, , unpaid] = await Promise.all([
+    apply({ op: 'unpay', buyer: 'bob', attempt: 'other' }),
+    apply({ op: 'pay', buyer: 'ann', attempt: 'try', within: 100 }),
+    apply({ op: 'unpay', buyer: 'ann', attempt: 'try' }),
+  ]);
+  t.match(unpaid.claims, [{ id: 'ann', attempt: undefined, rev: 3 }], 'an undoing step does not overtake its grant');
+});
