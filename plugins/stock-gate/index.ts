@@ -52,7 +52,7 @@ export default definePlugin({
       if (buyer instanceof Refusal) return buyer;
       if (buyer.id === undefined && !options.guests) return STOCK_REFUSALS.no_user;
       const user = session ?? randomUUID();
-      const attempt = { ...terms, user: buyer.id ?? user };
+      const attempt = { user: buyer.id ?? user, ...terms };
       if (gate && queueApi)
         return queueApi.accept(gate, request, basket, {
           buyer: attempt.user,

@@ -64,25 +64,30 @@ export async function reserveAll<Item>(
   if (reservations instanceof Refusal) return reservations;
   if (reservations.length === 0) return undefined;
 
-  setClaimHeaders(
-    request.outgoing,
-    reservations.flatMap((reservation) => reservation.claims),
-    sign,
-  );
+  const claims: string[] = [];
+  let sendBy = Infinity;
+  for (const reservation of reservations) {
+    claims.push(...reservation.claims);
+    sendBy = Math.min(sendBy, reservation.sendBy ?? Infinity);
+  }
+  setClaimHeaders(request.outgoing, claims, sign);
   classifier.prepare(request.outgoing);
   let head: Headers | undefined;
   return {
     keepBody: classifier.keepBody,
-    sendBy: Math.min(...reservations.map(({ sendBy = Infinity }) => sendBy)),
+    sendBy,
     onHead(_status, headers) {
       head = headers;
       headers.set('Sluice-Claim', request.outgoing.get('sluice-claim') as string);
     },
     async onEnd(outcome) {
       const shopResult = await classifier.rule(request, outcome, head);
-      if (head) await before?.(head);
-      await Promise.all(reservations.map((reservation) => reservation.settle(shopResult)));
-      await after?.(shopResult, outcome);
+      const preparing = head && before?.(head);
+      if (preparing) await preparing;
+      const settling = reservations.map((reservation) => reservation.settle(shopResult));
+      await (settling.length === 1 ? settling[0] : Promise.all(settling));
+      const following = after?.(shopResult, outcome);
+      if (following) await following;
     },
   };
 }

@@ -79,6 +79,8 @@ export class RuleClassifier implements AnswerClassifier {
   readonly #failure: readonly Rule[];
   readonly #soldOut: readonly Rule[];
   readonly #needs: Needs;
+  /** The result for each status so far, if no rule looks at anything else. */
+  readonly #byStatus: Map<number, ShopResult> | undefined;
 
   /** `needs` are the route's, and say whether it speaks GraphQL. */
   constructor({ success, failure = [{ status: [[400, 499]] }], sold_out = [] }: Rules, needs: Needs) {
@@ -86,7 +88,9 @@ export class RuleClassifier implements AnswerClassifier {
     this.#failure = [...failure, ...sold_out];
     this.#soldOut = sold_out;
     this.#needs = needs;
-    this.keepBody = [...(success ?? []), ...this.#failure].some(readsBody) ? MAX_READ_BYTES : 0;
+    const rules = [...(success ?? []), ...this.#failure];
+    this.keepBody = rules.some(readsBody) ? MAX_READ_BYTES : 0;
+    this.#byStatus = rules.some((rule) => rule.header ?? readsBody(rule)) ? undefined : new Map();
     this.names = (success ?? []).some(({ order, body, header = {}, json = {} }) => {
       const patterns = [body, ...[...Object.values(header), ...Object.values(json)].map(({ pattern }) => pattern)];
       return order !== undefined || patterns.some((pattern) => pattern?.source.includes('(?<order>'));
@@ -105,7 +109,11 @@ export class RuleClassifier implements AnswerClassifier {
     const { delivery, status, body } = outcome;
     if (delivery === 'unsent') return FAILURE;
     if (status === undefined || !headers) return UNKNOWN;
-    if (this.keepBody === 0) return this.#decide([{ status, headers }]);
+    if (this.keepBody === 0) {
+      const result = this.#byStatus?.get(status) ?? this.#decide([{ status, headers }]);
+      this.#byStatus?.set(status, result);
+      return result;
+    }
     const text = await textOf(body, headers);
     try {
       return this.#decide(

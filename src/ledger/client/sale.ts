@@ -142,7 +142,7 @@ export class LiveSale implements Sale {
     quantity: number,
     sku?: string,
   ): Promise<Reservation | Refusal> {
-    const { hold, per_user, max_lapses, starts_at, ends_at } = this.saleClient.conditions;
+    const { hold, per_user, max_lapses, starts_at, ends_at } = this.view.config;
     const within = timeout + SETTLE_MARGIN_MS;
     const { saleClient } = this;
     // A wait for the sale to open must not count against the claim's time.
@@ -290,8 +290,15 @@ export class LiveSale implements Sale {
       claims,
       sendBy,
       settle: async (shopResult) => {
-        const commands = new Set(claims.map((id) => settlement(shopResult, id)));
-        await Promise.all([...commands].map((command) => command && this.sync.settle(command)));
+        const settling: Promise<unknown>[] = [];
+        let previous: Command | undefined;
+        for (const id of claims) {
+          // A failed payment has one command for all of its claims.
+          const command = settlement(shopResult, id);
+          if (command && command !== previous) settling.push(this.sync.settle(command));
+          previous = command;
+        }
+        if (settling.length > 0) await Promise.all(settling);
       },
     };
   }

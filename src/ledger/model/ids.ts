@@ -3,8 +3,13 @@ import { hash, randomUUID } from 'node:crypto';
 /** A buyer's id is often a session cookie, so only its hash is stored. */
 export const buyerOf = (user: string): string => hash('sha256', `sluice buyer ${user}`).slice(0, 32);
 
+/** Writing a number in base 36 is slow, and many ids are made in one millisecond. */
+let time = { now: 0, text: '' };
+
 /** Sorts by time, and cannot be guessed: a UUID's first and last groups are wholly random. */
 export function uniqueId(): string {
   const random = randomUUID();
-  return Date.now().toString(36).padStart(9, '0') + random.slice(0, 8) + random.slice(24);
+  const now = Date.now();
+  if (now !== time.now) time = { now, text: now.toString(36).padStart(9, '0') };
+  return time.text + random.slice(0, 8) + random.slice(24);
 }

@@ -5,6 +5,7 @@ import { databaseOf, type RedisConnection } from '../../../redis/connect.js';
 import { jsonForLua } from '../../../redis/json.js';
 import type { Command, CommandResult } from '../../model/commands.js';
 import type { Adjustment, Claim, EventMark, OrderNews } from '../../model/records.js';
+import { withFixedShape } from './status.js';
 
 const FOLDER = new URL('./lua/', import.meta.url);
 const PRELUDE = [
@@ -115,6 +116,7 @@ export class Scripts {
     const json = jsonForLua({ seen: [], nonce, channel: this.channel(sale), ...input, batch });
     const keys = [...SCRIPT_KEYS, ownKey].map((name) => this.key(sale, name));
     const reply = JSON.parse(await script.call(this.redis, ...keys, json));
+    reply.status = withFixedShape(reply.status);
     if (reply.gateways) reply.gateways = recordOf(reply.gateways);
     return reply;
   }

@@ -1,6 +1,7 @@
 import type { RedisConnection } from '../../../redis/connect.js';
 import type { Log } from '../../../sdk/index.js';
 import type { SaleStatus } from '../../model/records.js';
+import { withFixedShape } from './status.js';
 
 type StatusListener = (status: SaleStatus | undefined) => void;
 
@@ -53,7 +54,7 @@ export class Subscriber {
 function statusIn(message: string): SaleStatus | undefined {
   try {
     const status = JSON.parse(message);
-    return Number.isInteger(status.seq) && /^\d+$/.test(status.nonce) ? status : undefined;
+    return Number.isInteger(status.seq) && /^\d+$/.test(status.nonce) ? withFixedShape(status) : undefined;
   } catch {
     return undefined;
   }
