@@ -62,6 +62,8 @@ function environmentOf(file, job) {
   return {
     ...process.env,
     TAP_TIMEOUT: options.timeout,
+    // For the tests that start `sluice` in their own way, as the demo does.
+    SLUICE_WARM_UP: 'off',
     // Each job has a range of ports of its own.
     TAP_JOB_ID: job,
     ...(options.grep && { TAP_GREP: options.grep }),

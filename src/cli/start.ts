@@ -25,7 +25,8 @@ export const start = new Command('start')
     const signalled = once(signal, 'abort');
     // Repeats are ignored: a terminal, npm and a supervisor may each pass the same signal on.
     for (const name of ['SIGTERM', 'SIGINT']) process.on(name, () => stopping.abort());
-    const starting = startGateway(readSource(config, process.env), { signal });
+    const mayWarmUp = process.env.SLUICE_WARM_UP !== 'off';
+    const starting = startGateway(readSource(config, process.env), { signal, mayWarmUp });
     process.on('SIGHUP', () =>
       starting.then(
         (gateway) => gateway.reload(),

@@ -8,6 +8,8 @@ import { handlesWork } from '../lib/node-internals.js';
 import { type Reload, Reloader } from './reloader.js';
 import { rollOut } from './roll-out.js';
 import { inLockstep, Threads } from './threads.js';
+import { growDescriptorTable } from './warm-up/descriptor-table.js';
+import { WarmUp } from './warm-up/warm-up.js';
 import { findWarnings } from './warnings.js';
 
 import { watchConfig } from './watch.js';
@@ -35,12 +37,18 @@ async function checkFree(address: Address): Promise<void> {
   await once(server.close(), 'close');
 }
 
+export interface GatewayOptions extends WorkerOptions {
+  /** Lets it warm up, if its config does too. Only a gateway that real buyers will use is worth that time. */
+  mayWarmUp?: boolean;
+}
+
 /** Starts a whole gateway. This thread is its first worker, and also serves the admin port. */
-export async function startGateway(source: Source, options: WorkerOptions = {}): Promise<Gateway> {
+export async function startGateway(source: Source, options: GatewayOptions = {}): Promise<Gateway> {
   const worker = await Worker.build(source, options);
   const { config, log, listener } = worker;
   const threads = new Threads(() => worker.config.limits.hook_time);
   const reloader = new Reloader(source, worker, threads);
+  const warmUp = new WarmUp(worker);
   let ready = false;
   const admin =
     config.admin &&
@@ -67,20 +75,22 @@ export async function startGateway(source: Source, options: WorkerOptions = {}):
       () => listening,
       () => false,
     );
-    await Promise.all([isClean, worker.drain(isClean)]);
+    await Promise.all([isClean, worker.drain(isClean), warmUp.close()]);
     await admin?.close();
     await others;
   }
 
   const { signal } = options;
-  const interrupt = () => void reloader.close();
+  const interrupt = () => void Promise.all([reloader.close(), warmUp.close()]);
   signal?.addEventListener('abort', interrupt);
   try {
     signal?.throwIfAborted();
     await worker.prepareFirst();
     for (const address of [config.admin?.listen, config.listen]) if (address) await checkFree(address);
+    if (options.mayWarmUp && config.warmUp) growDescriptorTable(config.limits.connections);
     const data = { source, blocks: worker.memory.blocks, workers, barrier };
     await threads.start(new URL('./thread-entry.js', import.meta.url), workers - 1, data);
+    if (options.mayWarmUp && !signal?.aborted) await Promise.all([warmUp.start(usesHandles), threads.ask('warmUp')]);
     signal?.throwIfAborted();
     await rollOut(worker, threads);
     await admin?.listen();
@@ -108,7 +118,7 @@ export async function startGateway(source: Source, options: WorkerOptions = {}):
     log.info({}, 'stopping');
     stopWatching();
     // A load balancer needs time to see that we are not ready.
-    await Promise.all([reloader.close(), sleep(worker.config.limits.drain_delay ?? 0)]);
+    await Promise.all([reloader.close(), warmUp.close(), sleep(worker.config.limits.drain_delay ?? 0)]);
     await stopWorkers();
     log.info({}, 'stopped');
   }

@@ -6,6 +6,7 @@ import { ThreadChannel } from '../lib/thread-channel.js';
 import { createLog } from '../telemetry/log.js';
 import { catchStrayErrors } from './stray-errors.js';
 import { inLockstep, type ThreadData, type WorkerMethods } from './threads.js';
+import { WarmUp } from './warm-up/warm-up.js';
 import { Worker } from './worker.js';
 
 const { channel: name, source, blocks, workers, barrier } = workerData as ThreadData;
@@ -22,14 +23,18 @@ const channel: ThreadChannel<WorkerMethods> = new ThreadChannel<WorkerMethods>(n
   activate: () => worker.activate(),
   commit: () => worker.commit(),
   abandon: () => worker.abandon(),
-  interrupt: () => worker.interrupt(),
+  interrupt() {
+    worker.interrupt();
+    void warmUp.close();
+  },
+  warmUp: () => warmUp.start(true),
   listen(fd) {
     listening = true;
     return worker.listener.listen({ fd }, true);
   },
-  stop() {
+  async stop() {
     if (listening) inLockstep(barrier, workers, () => worker.listener.stopAccepting());
-    return worker.drain();
+    await Promise.all([worker.drain(), warmUp.close()]);
   },
 });
 
@@ -46,4 +51,5 @@ catchStrayErrors(createLog('error'), die);
 process.on('exit', (code) => die(`a worker exited with code ${code}`));
 
 const worker = await Worker.build(source, { memory: new SharedMemory(blocks) }).catch(die);
+const warmUp = new WarmUp(worker);
 channel.notify('ready');

@@ -25,6 +25,8 @@ export interface ThreadCalls {
   commit(): Promise<void>;
   abandon(): void;
   interrupt(): void;
+  /** Resolves when the thread's first warm-up is over. */
+  warmUp(): Promise<void>;
   /** Resolves when the thread is serving. */
   listen(descriptor: number): Promise<void>;
   /** Resolves when the thread has drained. */

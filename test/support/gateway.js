@@ -56,17 +56,18 @@ function handle({ url, adminUrl, file, logs }) {
 const fileOf = (t, config) => (typeof config === 'string' ? config : writeConfig(t, config));
 
 /** A real gateway in this process, which lets a test hold its clock. `config` is for `writeConfig`, or a file. */
-export async function startGateway(t, config, { clock, env } = {}) {
+export async function startGateway(t, config, { env, ...options } = {}) {
   const file = fileOf(t, config);
   const logs = [];
   const writer = (level) => (facts, msg) => logs.push({ level, ...facts, msg });
   const log = Object.fromEntries(['debug', 'info', 'warn', 'error'].map((level) => [level, writer(level)]));
-  const { url, adminUrl, stop } = await boot(readSource(file, { ...process.env, ...env }), { clock, log });
+  const { url, adminUrl, stop } = await boot(readSource(file, { ...process.env, ...env }), { ...options, log });
   t.teardown(stop);
   return { ...handle({ url, adminUrl, file, logs }), stop };
 }
 
-export const environment = (env) => ({ ...process.env, ...env });
+/** A warm-up would add more than a second to each start. */
+export const environment = (env) => ({ ...process.env, SLUICE_WARM_UP: 'off', ...env });
 
 /** `sluice start`, as a process. `wrapper` is a command that runs it, and `cli` another build's command. */
 export async function spawnGateway(t, config, { env, wrapper = [], cli = SLUICE } = {}) {
