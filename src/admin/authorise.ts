@@ -1,15 +1,15 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { isLoopback } from '../config/config.js';
-import { AdminProblem } from '../sdk/index.js';
+import { type AdminCaller, AdminProblem } from '../sdk/admin.js';
 
 const digest = (text: string) => createHash('sha256').update(text).digest();
 
 /** Throws unless the request may use the routes that are not open. */
-export function authorise({ headers }: IncomingMessage, token: string | undefined): void {
+export function authorise({ headers }: IncomingMessage, token: string | undefined): AdminCaller {
   if (token !== undefined) {
     const offered = /^Bearer +(.*)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
-    if (timingSafeEqual(digest(offered), digest(token))) return;
+    if (timingSafeEqual(digest(offered), digest(token))) return { name: 'admin', role: 'admin' };
     throw new AdminProblem(401, 'unauthorized', 'Send the header "Authorization: Bearer <admin.token>".', {
       headers: { 'WWW-Authenticate': 'Bearer' },
     });
@@ -18,7 +18,7 @@ export function authorise({ headers }: IncomingMessage, token: string | undefine
   const { host = 'localhost', origin, 'sec-fetch-site': site = 'none' } = headers;
   const local = isLoopback(host.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   if (local && (origin === undefined || origin === `http://${host}`) && (site === 'none' || site === 'same-origin'))
-    return;
+    return { name: 'local', role: 'admin' };
   throw new AdminProblem(
     403,
     'cross_site',

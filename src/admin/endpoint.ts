@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { AdminRoute } from '../sdk/index.js';
+import type { AdminCall, AdminRoute, AdminRouteSpec } from '../sdk/admin.js';
 import { readJson } from './body.js';
 
 export type AdminAnswer = [status: number, headers: Record<string, string>, body: string];
@@ -9,11 +9,12 @@ export interface AdminRequest {
   readonly query: Readonly<Record<string, string>>;
   /** Its body has not been read. */
   readonly message: IncomingMessage;
+  readonly call: AdminCall;
 }
 
 /** A route of the admin port that, unlike a plugin's `AdminRoute`, sees the whole request and makes the whole answer. */
-export interface Endpoint extends Pick<AdminRoute, 'method' | 'path'> {
-  answer(request: AdminRequest): Promise<AdminAnswer>;
+export interface Endpoint extends AdminRouteSpec {
+  respond(request: AdminRequest): Promise<AdminAnswer>;
 }
 
 export const json = (status: number, value: unknown, headers = {}): AdminAnswer => [
@@ -35,8 +36,11 @@ export const inputOf = async ({ query, message }: AdminRequest): Promise<object>
   ...(await readJson(message)),
 });
 
-export const endpointOf = (route: AdminRoute): Endpoint => ({
-  method: route.method,
-  path: route.path,
-  answer: async (request) => json(200, (await route.handle(request.params, await inputOf(request))) ?? {}),
-});
+export function endpointOf(route: AdminRoute): Endpoint {
+  const { method, path, role, summary, query, body, answer } = route;
+  return {
+    ...{ method, path, role, summary, query, body, answer },
+    respond: async (request) =>
+      json(200, (await route.handle(request.params, await inputOf(request), request.call)) ?? {}),
+  };
+}

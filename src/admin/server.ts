@@ -17,6 +17,7 @@ import { settlementRoutes } from './settlements.js';
 import { assetAt } from './war-room/assets.js';
 import { figuresRoute } from './war-room/gather.js';
 import { History } from './war-room/history.js';
+import { whoami } from './whoami.js';
 
 const MAX_CONNECTIONS = 1024;
 const HEADERS_TIMEOUT_MS = 10_000;
@@ -44,6 +45,7 @@ export class AdminServer {
     this.#gateway = gateway;
     this.#history = new History(async () => (gateway.ready() ? gateway.samples() : undefined));
     this.#endpoints = [
+      whoami,
       ...saleEndpoints(gateway, this.#stopping.signal),
       endpointOf(figuresRoute(gateway, this.#history)),
     ];
@@ -105,7 +107,7 @@ export class AdminServer {
     const asset = method === 'GET' && (await assetAt(path));
     if (asset) return [200, asset.headers, asset.body];
 
-    authorise(request, this.#config.token);
+    const caller = authorise(request, this.#config.token);
     const others = [...settlementRoutes(gateway.ledger), ...gateway.routes()];
     const routes = [...this.#endpoints, ...others.map(endpointOf)];
     const matches = routes.flatMap((route) => {
@@ -119,7 +121,8 @@ export class AdminServer {
       throw new AdminProblem(405, 'bad_request', `Use ${Allow}.`, { headers: { Allow } });
     }
     const { route, params } = found;
-    return route.answer({ params, query: Object.fromEntries(new URLSearchParams(query)), message: request });
+    const call = { caller, changed() {}, unchanged() {} };
+    return route.respond({ params, query: Object.fromEntries(new URLSearchParams(query)), message: request, call });
   }
 }
 

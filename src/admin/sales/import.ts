@@ -36,7 +36,7 @@ export function importEndpoint(editor: SaleEditor): Endpoint {
   return {
     method: 'POST',
     path: '/v1/sales/import',
-    async answer(request) {
+    async respond(request) {
       if (isBusy) throw BUSY;
       isBusy = true;
       try {

@@ -5,29 +5,19 @@ import type { CatalogueEntry } from '../../ledger/catalogue/entry.js';
 import { inTurns } from '../../ledger/catalogue/import/turns.js';
 import type { LiveLedger } from '../../ledger/client/ledger.js';
 import type { SaleStatus } from '../../ledger/model/records.js';
-import { foldSku, readInput, type SaleState } from '../../sdk/index.js';
+import { foldSku, readInput } from '../../sdk/index.js';
 import { instant } from '../../sdk/values.js';
 import { type AdminAnswer, json, jsonList } from '../endpoint.js';
 import { UNAVAILABLE } from '../problems.js';
+import { SALE_STATES } from '../schemas.js';
 import { entryOf, saleNamed } from './access.js';
 import { describeSale, shownState, summaryOf } from './describe.js';
 import { statusesOf } from './statuses.js';
 
-const STATES = [
-  'not_started',
-  'open',
-  'all_held',
-  'sold_out',
-  'paused',
-  'ended',
-  'frozen',
-  'unknown',
-] as const satisfies SaleState[];
-
 const text = z.string().max(1024);
 
-const listQuery = z.strictObject({
-  state: z.enum(STATES).optional(),
+export const listQuery = z.strictObject({
+  state: z.enum(SALE_STATES).optional(),
   campaign: text.optional(),
   sku: text.transform(foldSku).optional(),
   source: z.enum(['file', 'api']).optional(),

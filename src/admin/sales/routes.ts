@@ -106,10 +106,10 @@ export function saleEndpoints(gateway: SaleSources, stopping: AbortSignal): Endp
     step('adjust', (input) => ({ op: 'adjust', ...readInput(adjustInput, input) })),
   ];
   return [
-    { method: 'GET', path: '/v1/sales', answer: async (request) => listSales(gateway.ledger, await inputOf(request)) },
-    { method: 'GET', path: '/v1/sales/:name', answer: get },
-    { method: 'PUT', path: '/v1/sales/:name', answer: put },
-    { method: 'DELETE', path: '/v1/sales/:name', answer: remove },
+    { method: 'GET', path: '/v1/sales', respond: async (request) => listSales(gateway.ledger, await inputOf(request)) },
+    { method: 'GET', path: '/v1/sales/:name', respond: get },
+    { method: 'PUT', path: '/v1/sales/:name', respond: put },
+    { method: 'DELETE', path: '/v1/sales/:name', respond: remove },
     importEndpoint(editor),
     ...routes.map(endpointOf),
   ];
