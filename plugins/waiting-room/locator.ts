@@ -18,7 +18,8 @@ interface RoomVisitor {
   readonly user: string;
   /** As in a ticket. */
   readonly buyer: string | undefined;
-  readonly account?: string | undefined;
+  /** Set once the buyer has been looked up, which a ticket saves until they need a new number. */
+  readonly identified?: Buyer;
 }
 
 /** Finds the position of a request's buyer, and asks the store only about unknown buyers. */
@@ -55,10 +56,7 @@ export class Locator {
     }
     // A ballot's entrant can always ask for their result.
     const closed = kind === 'poll' && this.#room.ballot ? undefined : this.#closedTo(kind);
-    if (closed) return closed;
-    const screened = buyers.needsLookup(request) ? this.#joiner.screen(request) : undefined;
-    const identified = andThen(screened, (refused) => refused ?? this.#identify(request));
-    return andThen(identified, (buyer) => this.#visitAsBuyer({ request, kind, user }, buyer));
+    return closed ?? this.#lookUpAndVisit({ request, kind, user });
   }
 
   /** As `visit`, before a claim. A session may have changed accounts since its ticket was issued, and one pass serves one. */
@@ -101,17 +99,29 @@ export class Locator {
     }
   }
 
+  /** A request that the steps before the room refuse costs the shop no look-up. */
+  #lookUpAndVisit(visit: Omit<RoomVisitor, 'buyer'>, shown?: RoomTicket): Eventually<BuyerPosition> {
+    const { request } = visit;
+    const screened = this.#buyers.needsLookup(request) ? this.#joiner.screen(request) : undefined;
+    const identified = andThen(screened, (refused) => refused ?? this.#identify(request));
+    return andThen(identified, (buyer) => this.#visitAsBuyer(visit, buyer, shown));
+  }
+
   #identify(request: Inbound): Eventually<Buyer | NoPlace> {
     return andThen(this.#buyers.identify(request, 'paced'), orReason);
   }
 
-  #visitAsBuyer(visit: Omit<RoomVisitor, 'buyer'>, buyer: Buyer | NoPlace): Eventually<BuyerPosition> {
+  #visitAsBuyer(
+    visit: Omit<RoomVisitor, 'buyer'>,
+    buyer: Buyer | NoPlace,
+    shown?: RoomTicket,
+  ): Eventually<BuyerPosition> {
     if (typeof buyer === 'string' || buyer instanceof Refusal) return buyer;
     if (buyer.id === undefined) return 'no_user';
     // A ban of the account shows only now that the session has been looked up.
     if (this.#gateway.bans.has(visit.request)) return BANNED;
     const alias = this.#room.tickets.alias('buyer', buyer.id);
-    return this.#visitAs({ ...visit, buyer: alias, account: buyer.account }, undefined);
+    return this.#visitAs({ ...visit, buyer: alias, identified: buyer }, shown?.buyer === alias ? shown : undefined);
   }
 
   #visitAs(visitor: RoomVisitor, shown: RoomTicket | undefined): Eventually<BuyerPosition> {
@@ -134,6 +144,7 @@ export class Locator {
     const closed = now < (terms.ballot?.opens_at ?? 0) && !mark.closed ? 'not_open' : this.#closedTo(visitor.kind);
     // A ballot's entrant is told their result, also when there is no line to join again.
     if (closed) return known && visitor.kind === 'poll' ? this.#placeAt(visitor, known[0], ours, now) : closed;
+    if (this.#buyers.byAccount && !visitor.identified) return this.#lookUpAndVisit(visitor, ours);
     return andThen(this.#joiner.join(applicant, known), (joined) => {
       if (typeof joined !== 'number') return joined;
       const position = this.#positionAt(visitor, joined, ours, sale.now());
@@ -147,8 +158,8 @@ export class Locator {
     return sale.reserved > 0 || (over === 'sold_out' && kind === 'poll') ? undefined : over;
   }
 
-  #applicantOf({ request, user, buyer, account }: RoomVisitor): Applicant {
-    return { request, user, account, alias: buyer ?? this.#room.tickets.alias('buyer', user) };
+  #applicantOf({ request, user, buyer, identified }: RoomVisitor): Applicant {
+    return { request, user, account: identified?.account, alias: buyer ?? this.#room.tickets.alias('buyer', user) };
   }
 
   /** The position of the buyer with this number, unless the number has been spent. */
@@ -168,9 +179,22 @@ export class Locator {
     if (!invitations || laneIndexOf(number) > 0 || !invitations.isIn(visitor.request)) return position;
     // An entry in a ballot that has closed is worth more than a late place in any lane.
     if (ballot && view.mark?.closed) return position;
-    return andThen(this.#joiner.upgrade(this.#applicantOf(visitor), number), (upgraded) =>
+    return andThen(this.#upgrade(visitor, number, now), (upgraded) =>
       upgraded === number ? position : this.#placeAt(visitor, upgraded, undefined, now),
     );
+  }
+
+  /** The number that the buyer's invitation gets them, or the same one. A lane and a ballot's entry may need the account. */
+  #upgrade(visitor: RoomVisitor, number: number, now: number): Eventually<number> {
+    const { invitations, tickets } = this.#room;
+    const applicant = this.#applicantOf(visitor);
+    if (typeof invitations?.read(visitor.request, applicant.alias, now) !== 'object') return number;
+    if (!this.#buyers.byAccount || visitor.identified) return this.#joiner.upgrade(applicant, number);
+    return andThen(this.#identify(visitor.request), (buyer) => {
+      if (typeof buyer === 'string' || buyer instanceof Refusal) return number;
+      const isSame = tickets.alias('buyer', buyer.id ?? '') === applicant.alias;
+      return isSame ? this.#joiner.upgrade({ ...applicant, account: buyer.account }, number) : number;
+    });
   }
 
   #placeAt({ user, buyer }: RoomVisitor, number: number, shown: RoomTicket | undefined, now: number): BuyerPlace {
