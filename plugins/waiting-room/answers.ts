@@ -1,5 +1,5 @@
 import { Headers, type Inbound, nextPath, Refusal, Reply, reply, wantsPage } from 'sluice-gateway/sdk';
-import type { AfterAdmission, WaitingPage } from './page.js';
+import type { AfterAdmission, WaitingPage, WaitingState } from './page.js';
 import { type BuyerPlace, type BuyerPosition, isNotYet, isPlaced } from './position.js';
 import { Refusals } from './refusals.js';
 import type { Room } from './room.js';
@@ -29,13 +29,14 @@ export class Answers {
   }
 
   /** For a buyer without a pass, on a guarded route. */
-  refuse({ method }: Inbound, position: BuyerPosition): Refusal {
+  refuse(request: Inbound, position: BuyerPosition): Refusal {
+    const { method } = request;
     const room = this.#room;
     const refusals = this.#refusals[method === 'GET' || method === 'HEAD' ? 'reload' : 'return'];
     if (position instanceof Refusal) return position;
     const { over } = room;
     if (over && position !== 'no_user' && position !== 'evicted') return refusals.noPlace[over];
-    if (isPlaced(position)) return refusals.waiting(room.wait(position));
+    if (isPlaced(position)) return refusals.waiting(room.wait(position), this.#firstState(request, position));
     return isNotYet(position) ? refusals.waiting(waitOf(room, position)) : refusals.noPlace[position];
   }
 
@@ -59,8 +60,7 @@ export class Answers {
     const status = statusOf(room, position, ticket);
     this.#addInvitationProblem(status, request, position);
     if (position.ticket || !status.ticket) return json(status);
-    const shownUntil = tickets.claimedUntil(request);
-    if (position.until === 0 && shownUntil > 0 && shownUntil <= room.sale.now()) status.pass_expired = true;
+    if (this.#hasLostPass(request, position)) status.pass_expired = true;
     return json(status, tickets.cookie(ticket));
   }
 
@@ -70,9 +70,22 @@ export class Answers {
     if (!isPlaced(position) || (room.over && !position.admitted)) return this.refuse(request, position);
 
     const cookie = room.tickets.cookie(position.ticket ?? room.tickets.issue(position.user, position));
-    if (!position.admitted) return this.#page.reply(request, position.ticket ? undefined : cookie);
+    if (!position.admitted) {
+      return this.#page.reply(request, position.ticket ? undefined : cookie, this.#firstState(request, position));
+    }
     const hasWon = room.ballot && ballotStatus(room, room.ballot, position).result === 'won';
     return hasWon ? this.#page.won(request, position.until, cookie) : redirect(nextPath(request.target), cookie);
+  }
+
+  /** A buyer who was let in at once has no ticket, so only the request that joins them again knows of their pass. */
+  #hasLostPass(request: Inbound, { ticket, until, passExpired }: BuyerPlace): boolean {
+    if (ticket || until > 0) return false;
+    const shownUntil = this.#room.tickets.claimedUntil(request);
+    return passExpired || (shownUntil > 0 && shownUntil <= this.#room.sale.now());
+  }
+
+  #firstState(request: Inbound, position: BuyerPlace): WaitingState {
+    return this.#hasLostPass(request, position) ? 'pass_expired' : 'joining';
   }
 
   #addInvitationProblem(status: RoomStatus, request: Inbound, { number, user, buyer }: BuyerPlace): void {

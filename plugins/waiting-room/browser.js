@@ -1,5 +1,5 @@
 // Runs in the waiting page, built in or not. It polls the room, fills each [data-room], and shows each [data-when].
-const { url, then, state: firstState } = document.getElementById('sluice-room').dataset;
+const { url, then, expired, state: firstState } = document.getElementById('sluice-room').dataset;
 const FINAL_REASONS = ['sold_out', 'ended', 'limit_reached', 'no_user'];
 const PAUSED = ['paused', 'frozen', 'unknown'];
 const POLL_TIME = 10_000;
@@ -15,8 +15,8 @@ let polls = 0;
 let timer;
 // The reason of the last poll's refusal, if it had one.
 let refused;
-// Only the first answer after a pass has run out says so.
-let passExpired = false;
+// Only the first answer after a pass has run out says so, and that may be this page itself.
+let passExpired = expired !== undefined;
 let spoken = { text: '', at: 0 };
 // The gateway's clock less this page's. The device's own may be set to anything.
 let skew = 0;
@@ -77,6 +77,7 @@ function values(left) {
   if (!spoken.text || performance.now() - spoken.at > SPOKEN_MS) spoken = { text: position, at: performance.now() };
   return {
     countdown: left >= 0 ? clock(left) : '',
+    starts: date(starts_at),
     position,
     spoken_position: spoken.text,
     estimate: estimate === undefined ? '' : span(estimate),

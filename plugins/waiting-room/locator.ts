@@ -148,7 +148,9 @@ export class Locator {
     return andThen(this.#joiner.join(applicant, known), (joined) => {
       if (typeof joined !== 'number') return joined;
       const position = this.#positionAt(visitor, joined, ours, sale.now());
-      return Array.isArray(position) ? this.#placeAt(visitor, joined, ours, sale.now()) : position;
+      const found = Array.isArray(position) ? this.#placeAt(visitor, joined, ours, sale.now()) : position;
+      const hadPass = known !== undefined && known[1] > 0;
+      return hadPass ? andThen(found, (at) => (isPlaced(at) ? { ...at, passExpired: true as const } : at)) : found;
     });
   }
 

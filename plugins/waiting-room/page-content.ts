@@ -24,6 +24,7 @@ export interface PageFacts {
   readonly ballot: BallotTimes | undefined;
   /** What the page shows until its first poll, and without scripts. */
   readonly state: string;
+  readonly passExpired: boolean;
   /** It stands in for the answer to a form. */
   readonly isForm: boolean;
 }
@@ -51,7 +52,8 @@ const IN_BALLOT = 'ballot_not_open ballot_entered ballot_waiting ballot_won';
 
 const value = (name: string) => html`<strong data-room="${name}"></strong>`;
 
-export function waitingContent(page: PageWriter, { path, ballot, state, isForm }: PageFacts): PageContent {
+export function waitingContent(page: PageWriter, facts: PageFacts): PageContent {
+  const { path, ballot, state, passExpired, isForm } = facts;
   const shown = (when: string, unless?: string) =>
     html`data-when="${when}"${unless && html` data-unless="${unless}"`}${!when.split(' ').includes(state) && html` hidden`}`;
   const heading = (when: string, text: PageText, unless?: string) =>
@@ -96,6 +98,7 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
   ];
   const news = [
     html`<p class="spoken" ${shown('waiting')}>${page.text(TEXTS['waiting.spoken'], { position: value('spoken_position') })}</p>`,
+    paragraph('not_started', page.text(COMMON_TEXTS.opens_at, { time: value('starts') }), 'ballot'),
     paragraph('not_started drawing', page.text(TEXTS['not_started.advice']), 'ballot'),
     paragraph('admitted', page.text(TEXTS['admitted.advice']), IN_BALLOT),
     paragraph('sold_out', page.text(TEXTS['sold_out.advice']), 'keeps_place'),
@@ -125,8 +128,9 @@ export function waitingContent(page: PageWriter, { path, ballot, state, isForm }
       figures,
       // A status is read out whole unless it says otherwise, and only what has changed should be.
       html`<div role="status" aria-atomic="false">${news}</div>`,
+      passExpired && html`<noscript><p class="note">${page.text(TEXTS['waiting.pass_expired'])}</p></noscript>`,
       isForm && html`<p class="note">${formNote}</p>`,
-      !ending && html`<noscript>${withoutScripts(page, { path, ballot, state, isForm })}</noscript>`,
+      !ending && html`<noscript>${withoutScripts(page, facts)}</noscript>`,
       paragraph('no_cookies', html`<button class="button" data-continue>${page.text(COMMON_TEXTS.try_again)}</button>`),
       ballot &&
         paragraph(

@@ -32,8 +32,11 @@ const SLOW_REFRESH = '<meta http-equiv="refresh" content="60">';
  */
 export type AfterAdmission = 'reload' | 'return';
 
+/** `pass_expired` is `joining` for a buyer whose pass has just run out. */
+export type WaitingState = 'joining' | 'pass_expired';
+
 /** What the page shows until its first poll is answered, and without scripts. */
-export type FirstState = 'joining' | 'sold_out' | 'ended' | 'limit_reached';
+export type FirstState = WaitingState | 'sold_out' | 'ended' | 'limit_reached';
 
 interface PageTerms {
   readonly template?: string | undefined;
@@ -48,21 +51,21 @@ export class WaitingPage {
   readonly #template: string | undefined;
   /** Many refusals share one page, and a template may be large. By language, `then` and first state. */
   readonly #filledTemplates = new Map<string, Buffer>();
-  readonly #atRoom: (request: Inbound) => Reply;
+  readonly #atRoom: Record<WaitingState, (request: Inbound) => Reply>;
 
   constructor(path: string, host: Host, { template, ballot }: PageTerms) {
     this.#path = path;
     this.#pages = host.pages;
     this.#ballot = ballot;
     this.#template = template === undefined ? undefined : readTemplate(resolve(host.gateway.configDir, template));
-    this.#atRoom = host.pages.perLanguage((page) =>
-      pageReply(page, this.content(page, 'reload', 'joining'), { outcome: 'queued' }),
-    );
+    const atRoom = (state: WaitingState) =>
+      host.pages.perLanguage((page) => pageReply(page, this.content(page, 'reload', state), { outcome: 'queued' }));
+    this.#atRoom = { joining: atRoom('joining'), pass_expired: atRoom('pass_expired') };
   }
 
   /** The page at the room's own address, which sets `cookie` if there is one. */
-  reply(request: Inbound, cookie?: string): Reply {
-    return withCookie(this.#atRoom(request), cookie);
+  reply(request: Inbound, cookie?: string, state: WaitingState = 'joining'): Reply {
+    return withCookie(this.#atRoom[state](request), cookie);
   }
 
   /** Tells a ballot's winner their deadline, and links to `?next=`. */
@@ -71,16 +74,18 @@ export class WaitingPage {
     return withCookie(pageReply(page, wonContent(page, until, nextPath(request.target))), cookie);
   }
 
-  content(page: PageWriter, then: AfterAdmission, state: FirstState): PageContent | Buffer {
-    const facts = { path: this.#path, ballot: this.#ballot, state, isForm: then === 'return' };
+  content(page: PageWriter, then: AfterAdmission, first: FirstState): PageContent | Buffer {
+    const passExpired = first === 'pass_expired';
+    const state = passExpired ? 'joining' : first;
+    const facts = { path: this.#path, ballot: this.#ballot, state, passExpired, isForm: then === 'return' };
     const waits = then === 'reload' && (state === 'joining' || state === 'sold_out');
     const refresh = waits ? (this.#ballot ? SLOW_REFRESH : REFRESH) : '';
-    const script = `<script type="module" id="sluice-room" data-url="${this.#path}" data-then="${then}" data-state="${state}">${SCRIPT}</script>`;
+    const script = `<script type="module" id="sluice-room" data-url="${this.#path}" data-then="${then}" data-state="${state}"${passExpired ? ' data-expired' : ''}>${SCRIPT}</script>`;
     const template = this.#template;
     if (template === undefined) {
       return { ...waitingContent(page, facts), head: new Html(`<noscript>${refresh}</noscript>${script}`) };
     }
-    const key = `${page.language} ${then} ${state}`;
+    const key = `${page.language} ${then} ${first}`;
     let filled = this.#filledTemplates.get(key);
     if (!filled) {
       const withoutScripts = `<noscript>${refresh}${state === 'joining' ? '' : showOnly(state)}</noscript>`;

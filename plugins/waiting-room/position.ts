@@ -13,6 +13,8 @@ export interface BuyerPlace extends TicketContent {
   readonly passState: number;
   /** Undefined before the draw, and with a pass from a line that this worker does not know. */
   readonly place: number | undefined;
+  /** This request found that the buyer's pass had run out, and joined them again. */
+  readonly passExpired?: true;
 }
 
 /** Why a buyer is refused a place. */

@@ -9,7 +9,7 @@ import {
   STOCK_REFUSALS,
   type Wording,
 } from 'sluice-gateway/sdk';
-import type { AfterAdmission, FirstState, WaitingPage } from './page.js';
+import type { AfterAdmission, FirstState, WaitingPage, WaitingState } from './page.js';
 import type { NoPlaceReason } from './position.js';
 import { TEXTS } from './texts.js';
 
@@ -37,7 +37,7 @@ export class Refusals {
   /** Makes a refusal that a browser sees as the waiting page. */
   readonly #withPage: (reason: Reason, options: RefusalOptions, state?: FirstState) => Refusal;
   /** By Retry-After, of which there are no more than 61. */
-  readonly #waiting: Refusal[] = [];
+  readonly #waiting: Record<WaitingState, Refusal[]> = { joining: [], pass_expired: [] };
 
   constructor(path: string, waitingPage: WaitingPage, then: AfterAdmission) {
     const withPage = (reason: Reason, options: RefusalOptions, state: FirstState = 'joining') =>
@@ -71,9 +71,10 @@ export class Refusals {
     };
   }
 
-  waiting(seconds: number): Refusal {
+  waiting(seconds: number, state: WaitingState = 'joining'): Refusal {
     const retryAfter = Math.ceil(seconds);
-    this.#waiting[retryAfter] ??= this.#withPage('waiting', { retryAfter });
-    return this.#waiting[retryAfter];
+    const built = this.#waiting[state];
+    built[retryAfter] ??= this.#withPage('waiting', { retryAfter }, state);
+    return built[retryAfter];
   }
 }

@@ -4,7 +4,7 @@ import t from 'tap';
 import { startShop as startDemoShop } from '../../../examples/demo/shop.js';
 import { barriersOf, NARROW } from '../../support/accessibility.js';
 import { PHONE, startBrowser } from '../../support/browser.js';
-import { figures, lineUp, ROOM, START, startRoom } from '../../support/room.js';
+import { figures, lineUp, pollAll, ROOM, START, startRoom } from '../../support/room.js';
 import { units } from '../../support/sale.js';
 import { scratchFolder } from '../../support/scratch.js';
 import { startShop } from '../../support/shop.js';
@@ -39,6 +39,7 @@ t.test('a phone goes from the countdown to a paid order', async (t) => {
   await page.goto(gateway.url);
   await shows(page, 'You are in the draw');
   t.match(await page.getByRole('timer').innerText(), /^00:[012]\d$/, "by the gateway's clock, not the phone's");
+  await shows(page, /opens.*January 1 at/);
   t.notOk(await overflows(page));
 
   clock.advance(20_000);
@@ -155,6 +156,17 @@ t.test('the page tells of a lane, of a pass that has run out, and of an eviction
   await page.reload();
   t.equal(await page.getByRole('heading').innerText(), 'Your place in line has been taken away');
   t.same(page.errors, []);
+});
+
+t.test('a buyer who was let in at once, and so has no ticket, is told that their pass has run out', async (t) => {
+  const { gateway, pass } = await startRoom(t, { shop, sale: { stock: 2 }, room: { pass: '5s' } });
+  const pages = [await openAs(t, 'a', gateway), await openAs(t, 'b', gateway, { javaScriptEnabled: false })];
+  for (const page of pages) await page.goto(`${gateway.url}/products/42`);
+  const next = await lineUp(gateway, 2);
+  await pass(6, () => pollAll(gateway, next));
+  for (const page of pages) await page.reload();
+  await shows(pages[0], 'Your time to buy has run out');
+  t.match(await pages[1].locator('main').innerText(), 'Your time to buy has run out');
 });
 
 t.test("a ballot's entrant is told when to come back, and then their deadline", async (t) => {
