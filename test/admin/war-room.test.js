@@ -6,38 +6,17 @@ import { importSales } from '../support/catalogue.js';
 import { reload } from '../support/editable.js';
 import { startGateway, writeConfig } from '../support/gateway.js';
 import { startRedis } from '../support/redis.js';
-import { buy, saleConfig, units } from '../support/sale.js';
+import { buy, claimsIn, pay, saleConfig, settle, units } from '../support/sale.js';
 import { startShop } from '../support/shop.js';
 import { until } from '../support/wait.js';
+import { figuresOf, openWarRoom, shows, textOf } from '../support/war-room.js';
 
 const browser = await startBrowser(t);
 
 // They spend most of their time waiting for the next poll.
 t.jobs = 2;
 
-/** The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. */
-async function visit(t, { adminUrl }, options) {
-  const page = await browser.open(t, options);
-  page.urls = [];
-  page.on('request', (request) => page.urls.push(request.url()));
-  page.on('console', (message) => /Content Security|Trusted/.test(message.text()) && page.errors.push(message.text()));
-  await page.goto(adminUrl);
-  return Object.assign(page, {
-    panel: (name) => page.getByRole('region', { name }),
-    press: (name) => page.getByRole('button', { name, exact: true }).press('Enter'),
-    check: () => t.same([...page.errors, ...page.urls.filter((url) => !url.startsWith(`${adminUrl}/`))], []),
-  });
-}
-
-const textOf = async (locator) => (await locator.innerText()).replace(/\s+/g, ' ').trim();
-
-async function shows(t, locator, pattern) {
-  // If it never does, the assertion tells what is there.
-  await until(async () => pattern.test(await textOf(locator))).catch(() => {});
-  t.match(await textOf(locator), pattern);
-}
-
-const figuresOf = async (gateway, query = '') => (await gateway.admin(`/war-room/figures${query}`)).json;
+const visit = (t, gateway, options) => openWarRoom(t, browser, gateway, options);
 
 t.test('a page that opens in mid-sale shows what came before, in the order of the chains', async (t) => {
   const shop = await startShop(t);
@@ -109,6 +88,7 @@ t.test('with the keyboard alone, an operator pauses, switches and settles doubts
   await shows(t, page.panel('Sale: phone'), /open Pause/);
 
   await page.press(`Confirm ${taken.claim}`);
+  await shows(t, page.getByRole('dialog'), /if the shop has an order for/);
   await page.press('Confirm');
   await shows(t, page.getByRole('alert'), /1 unit in doubt/);
   await page.press(`Release ${lost.claim}`);
@@ -120,6 +100,73 @@ t.test('with the keyboard alone, an operator pauses, switches and settles doubts
   await shows(t, page.panel('Switches'), /Overrides the file, which says on Reset off/);
   await page.press('Reset reviews');
   await shows(t, page.panel('Switches'), /reviews on$/);
+  page.check();
+});
+
+t.test(
+  'a doubt about a payment asks about the payment, and a refund that is due is shown until it is made',
+  async (t) => {
+    const shop = await startShop(t);
+    const gateway = await startGateway(t, saleConfig({ shop, on_success: 'hold' }));
+    const late = await buy(gateway, 'dee');
+    await settle(gateway, late.claim, 'release');
+    const paying = await buy(gateway, 'bob');
+    await settle(gateway, (await buy(gateway, 'cy')).claim, 'confirm');
+    await pay(gateway, 'bob', { status: 500 });
+    t.equal((await settle(gateway, late.claim, 'confirm')).json.reason, 'refund_due');
+
+    const page = await visit(t, gateway);
+    await shows(t, page.getByRole('alert'), /phone has 1 refund due/);
+    await shows(t, page.panel('Sale: phone'), new RegExp(`${paying.claim} Did the payment go through`));
+    await page.press(`Confirm ${paying.claim}`);
+    await shows(
+      t,
+      page.getByRole('dialog'),
+      /if the payment for \S+ went through. An order that still waits .* not enough/,
+    );
+    await page.press('Cancel');
+    await page.press(`Refunded ${late.claim}`);
+    await page.press('Refunded');
+    await shows(t, page.getByRole('status'), /Noted the refund/);
+    await shows(t, page.getByRole('alert'), /^(?!.*refund)/);
+    t.equal((await claimsIn(gateway, 'refunded')).length, 1);
+    page.check();
+  },
+);
+
+t.test('queued orders that failed are shown, also for a sale that has become idle', async (t) => {
+  const config = saleConfig({ shop: { url: 'http://127.0.0.1:1' }, gate: { queue: { rate: '100/s', max_tries: 1 } } });
+  const gateway = await startGateway(t, config);
+  await importSales(
+    gateway,
+    Array.from({ length: 30 }, (_, index) => ({ name: `s${index}`, sku: `p${index}`, stock: 2 })),
+  );
+  await buy(gateway, 'ann', { sku: 'p29' });
+  await until(async () => (await claimsIn(gateway, 'failed', 's29')).length === 1);
+  await until(async () => (await gateway.metric('sluice_sales_active')) === 0);
+
+  const page = await visit(t, gateway);
+  await shows(t, page.getByRole('alert'), /1 queued order of s29 never reached the shop/);
+  await shows(t, page.panel('Sale: s29'), /Failed orders: 1 .* out of tries/);
+  t.equal(await gateway.metric('sluice_sales_active'), 0, 'looking wakes no sale');
+  page.check();
+});
+
+t.test("it names a file's stock that is not in force, and gives no figures for a frozen sale", async (t) => {
+  const [shop, redis] = [await startShop(t), await startRedis(t)];
+  const config = saleConfig({ shop, redis: redis.url, recovery: 'manual' });
+  const first = await startGateway(t, config);
+  await buy(first, 'ann');
+  await first.stop();
+  config.sales.phone.stock = 50;
+  const gateway = await startGateway(t, writeConfig(t, config, dirname(first.file)));
+  const page = await visit(t, gateway);
+  await shows(t, page.getByRole('alert'), /The file's stock of 50 for phone is not in force/);
+  await shows(t, page.panel('Sale: phone'), /1 of 2 left .* but 2 is in force.* sluice sale restock phone 50/);
+
+  await redis.call('FLUSHALL');
+  await shows(t, page.panel('Sale: phone'), /^Sale: phone frozen Stock unknown \D+$/);
+  await shows(t, page.getByRole('alert'), /phone is frozen/);
   page.check();
 });
 
@@ -206,7 +253,7 @@ t.test(
 
     for (let index = 0; index < 22; index++) await buy(gateway, 'ann', { sku: `p${index}`, status: 500 });
     await shows(t, page.panel('Other sales'), /1,081 more .* No room for 3 more sales/);
-    await shows(t, page.getByRole('alert'), /^Several sales have units in doubt. More sales need attention/);
+    await shows(t, page.getByRole('alert'), /^23 sales have units in doubt.$/);
     t.equal(await page.panel(/^Sale: /).count(), 20);
     t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
 

@@ -1,17 +1,17 @@
 import { z } from 'zod';
 import type { LiveLedger } from '../../ledger/client/ledger.js';
-import type { LiveSale } from '../../ledger/client/sale.js';
-import { describeClaim, summarise } from '../../ledger/model/summary.js';
 import { CALL_TIMEOUT_MS } from '../../ledger/model/timing.js';
 import { within } from '../../lib/deadline.js';
+import type { AdminCall } from '../../sdk/admin.js';
 import { type AdminRoute, readInput } from '../../sdk/index.js';
 import { VERSION } from '../metrics.js';
 import type { History } from './history.js';
-import type { Figures, Requests, RouteFigures, SaleFigures, ServerFigures } from './page/figures.js';
+import type { Figures, Requests, RouteFigures, ServerFigures } from './page/figures.js';
 import { latencyOf } from './reading.js';
-import { queuedFor, SalePicker } from './sale-picker.js';
+import { saleFigures } from './sale-figures.js';
+import { SalePicker } from './sale-picker.js';
+import { SaleTroubles } from './sale-troubles.js';
 
-const MAX_DOUBTS = 10;
 const MAX_KEYS = 8;
 
 /** By the value of `sluice_circuit_state`. */
@@ -32,24 +32,28 @@ interface FigureSources {
 /** All that the page shows, in one answer. A part that fails is null, and the rest is still served. */
 export function figuresRoute(gateway: FigureSources, history: History): AdminRoute {
   const picker = new SalePicker();
+  const troubles = new SaleTroubles(gateway);
 
-  async function handle(_params: unknown, input: unknown): Promise<Figures> {
+  async function handle(_params: unknown, input: unknown, call: AdminCall): Promise<Figures> {
     const { after } = readInput(query, input);
     const unanswered: string[] = [];
 
     async function ask<Answer>(path: string, input = {}): Promise<Answer | null> {
       const route = gateway.routes().find((route) => route.method === 'GET' && route.path === path);
       try {
-        return route ? ((await within(CALL_TIMEOUT_MS, Promise.resolve(route.handle({}, input)))) as Answer) : null;
+        return route
+          ? ((await within(CALL_TIMEOUT_MS, Promise.resolve(route.handle({}, input, call)))) as Answer)
+          : null;
       } catch {
         unanswered.push(path);
         return null;
       }
     }
 
-    const { shown, catalogue } = await picker.pick(gateway.ledger);
+    const survey = await troubles.survey();
+    const { shown, catalogue } = await picker.pick(gateway.ledger, survey);
     const [sales, routes, upstreams, rooms, switches, top, bans, config] = await Promise.all([
-      Promise.all(shown.map((sale) => describeSale(gateway.ledger, sale))),
+      Promise.all(shown.map((sale) => saleFigures(gateway.ledger, sale, troubles))),
       ask<RouteFigures[]>('/v1/routes'),
       ask<ListedUpstream[]>('/v1/upstreams'),
       ask<Figures['rooms']>('/v1/rooms'),
@@ -62,10 +66,13 @@ export function figuresRoute(gateway: FigureSources, history: History): AdminRou
       ...{ version: VERSION, started_at: history.startedAt, now: Date.now(), traffic: history.pointsAfter(after) },
       ...measurements(history),
       servers: (upstreams ?? []).flatMap((upstream) => describeServers(upstream, history)),
+      troubles: survey.summaries,
       ...{ routes: routes ?? [], sales, catalogue, rooms, switches, top, bans, config, unanswered },
     };
   }
-  return { method: 'GET', path: '/war-room/figures', handle };
+  const summary = 'What the war room shows';
+  const answer = z.record(z.string(), z.unknown()).describe('Only for the page. Its shape may change with any release');
+  return { method: 'GET', path: '/war-room/figures', summary, query, answer, handle };
 }
 
 function measurements(history: History) {
@@ -101,24 +108,4 @@ function describeServers({ name, servers }: ListedUpstream, { latest, minuteAgo 
       .filter(({ labels }) => labels.server === origin)
       .map(({ labels: { route = '' }, value }) => ({ route, state: CIRCUIT_STATES[value] ?? 'open' })),
   }));
-}
-
-/** From this worker's view, so that the last known figures still show while the store is unreachable. */
-async function describeSale(ledger: LiveLedger, sale: LiveSale): Promise<SaleFigures> {
-  const { name, config, view } = sale;
-  const { figures: status, state, up } = view;
-  const listDoubts = async () => {
-    if (!status?.in_doubt) return [];
-    if (view.outage) return null;
-    const page = await within(CALL_TIMEOUT_MS, sale.sync.store.page(name, { state: 'in_doubt', limit: MAX_DOUBTS }));
-    return page.claims.map(describeClaim);
-  };
-  return {
-    name,
-    state: ledger.saleClients.catalogue.entry(name)?.removed && state !== 'frozen' ? 'removed' : state,
-    store_up: up,
-    stock: status ? summarise(name, status, config) : null,
-    oldest_queued: queuedFor(view),
-    doubts: await listDoubts().catch(() => null),
-  };
 }

@@ -1,40 +1,37 @@
 import { inTurns } from '../../ledger/catalogue/import/turns.js';
 import type { LiveLedger } from '../../ledger/client/ledger.js';
 import type { LiveSale } from '../../ledger/client/sale.js';
-import type { SaleView } from '../../ledger/client/sale-view.js';
-import type { CatalogueFigures } from './page/figures.js';
+import type { CatalogueFigures, SaleTrouble } from './page/figures.js';
+import type { TroubleSurvey } from './sale-troubles.js';
 
 const MAX_PANELS = 20;
 /** A sale that sells out is idle two seconds later, which is too soon for its panel to go. */
 const KEEP_PANEL_MS = 60_000;
-/** As on the page. */
-const QUEUE_BACKLOG_SECONDS = 60;
 
-/** The age in seconds of the sale's oldest queued order. */
-export const queuedFor = (view: SaleView): number =>
-  view.status?.oldest_queued ? Math.max(0, view.now() - view.status.oldest_queued.at) / 1000 : 0;
-
-function needsAttention(view: SaleView): boolean {
-  const { status, failing } = view;
-  return failing || Boolean(status?.frozen || status?.in_doubt) || queuedFor(view) > QUEUE_BACKLOG_SECONDS;
-}
+/** A pause is deliberate, and a lost store is no fault of one sale. */
+const needsAttention = ({ view }: LiveSale, { kind }: SaleTrouble): boolean =>
+  kind === 'store_down' ? view.failing : kind !== 'paused';
 
 /** Chooses the sales that get a panel, and counts the rest. It reads only this worker's views. */
 export class SalePicker {
   /** The sales that had a panel last time, with the `performance.now()` at which each was last seen active. */
   #shown = new Map<string, number>();
 
-  async pick(ledger: LiveLedger): Promise<{ shown: LiveSale[]; catalogue: CatalogueFigures | null }> {
+  async pick(
+    ledger: LiveLedger,
+    { bySale, unchecked }: TroubleSurvey,
+  ): Promise<{ shown: LiveSale[]; catalogue: CatalogueFigures | null }> {
     const { catalogue, store } = ledger.saleClients;
-    const used = ledger.sales.filter(({ view }) => view.status);
-    const troubled = [...new Set([...ledger.shown, ...used])].filter(({ view }) => needsAttention(view));
-    const paused = used.filter(({ view }) => view.status?.paused && view.state !== 'ended');
+    const having = (test: typeof needsAttention) =>
+      [...bySale].filter(([sale, troubles]) => troubles.some((trouble) => test(sale, trouble))).map(([sale]) => sale);
+    const [troubled, paused] = [having(needsAttention), having((_sale, { kind }) => kind === 'paused')];
     const shown = this.#choose(ledger, troubled, paused);
     const figures = store && {
       up: catalogue.reachable,
       known: catalogue.isKnown,
       others: await countStates(ledger.sales.filter((sale) => !shown.has(sale))),
       troubled: troubled.filter((sale) => !shown.has(sale)).length,
+      unchecked,
     };
     // A fixed order, so that no button moves when another sale becomes active.
     const inFile = ledger.inFile.filter((sale) => shown.has(sale));

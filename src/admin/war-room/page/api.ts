@@ -15,10 +15,10 @@ class Refused extends Error {
 }
 
 /** Paths are relative, so that the page also works below a proxy's prefix. */
-async function call<Answer>(method: string, path: string, body?: object): Promise<Answer> {
+export async function call<Answer>(method: string, path: string, body?: object): Promise<Answer> {
   const response = await fetch(path, {
     method,
-    headers: state.token === undefined ? {} : { Authorization: `Bearer ${state.token}` },
+    headers: { 'Sluice-Via': 'page', ...(state.token !== undefined && { Authorization: `Bearer ${state.token}` }) },
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS),
   });

@@ -11,7 +11,7 @@ export function config({ config }: Figures): unknown {
   const body = html`
     <p><code title=${file}>${file.split(/[\\/]/).at(-1)}</code> <small>${hash}, serving since ${timeOfDay(loaded_at)}</small></p>
     ${hint(reload ? `Last reload at ${timeOfDay(reload.at)} (${reload.trigger}).` : 'It has not been reloaded.')}
-    ${reload && [lines('Errors', reload.errors), lines('Needs a restart', reload.needs_restart), lines('Changes', reload.changes)]}`;
+    ${reload && [lines('Errors', reload.errors), lines('Needs a restart', reload.needs_restart), lines('Not in force', reload.conflicts ?? []), lines('Changes', reload.changes)]}`;
   const result = reload && (reload.ok ? badge('reloaded', 'good') : badge('reload failed', 'bad'));
   return panel('config', 'Config', body, result);
 }

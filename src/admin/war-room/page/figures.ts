@@ -16,6 +16,8 @@ export interface Figures {
   servers: ServerFigures[];
   /** The sales that have a panel. */
   sales: SaleFigures[];
+  /** Of all sales, with a panel or without. */
+  troubles: TroubleSummary[];
   /** Null if the gateway has no ledger. */
   catalogue: CatalogueFigures | null;
   // Answers of admin routes: null if this config has no such route, or if it is among the `unanswered`.
@@ -63,11 +65,39 @@ export interface SaleFigures {
   name: string;
   state: string;
   store_up: boolean;
-  /** The last known stock. */
+  /** The last known stock. Null if the store has never answered, or the sale is frozen. */
   stock: Stock | null;
+  /** Why a frozen sale cannot be recovered without an operator, and what to run. */
+  recovery: string | null;
+  /** The `stock` in this gateway's file, if it is not the one in force. */
+  file_stock: number | null;
   oldest_queued: number;
   /** The oldest few claims in doubt; null if the store did not list them. */
-  doubts: ClaimFigures[] | null;
+  doubts: DoubtFigures[] | null;
+  /** Queued orders that were given up, and payments that have no unit; null if none is known. */
+  failed: ClaimList | null;
+  refund_due: ClaimList | null;
+}
+
+export interface ClaimList {
+  count: number;
+  /** There are more than `count`. */
+  has_more: boolean;
+  oldest: ClaimFigures[];
+}
+
+export interface SaleTrouble {
+  kind: 'store_down' | 'frozen' | 'refund_due' | 'failed' | 'in_doubt' | 'backlog' | 'paused' | 'file_stock';
+  /** Claims for `refund_due` and `failed`, units for `in_doubt`, and the file's figure for `file_stock`. */
+  count?: number;
+  has_more?: boolean;
+}
+
+export interface TroubleSummary {
+  kind: SaleTrouble['kind'];
+  /** How many sales have it. */
+  sales: number;
+  first: (SaleTrouble & { sale: string })[];
 }
 
 export interface CatalogueFigures {
@@ -79,9 +109,12 @@ export interface CatalogueFigures {
   others: Record<string, number>;
   /** How many sales need attention and have no panel. */
   troubled: number;
+  /** How many sales have not been searched for failed orders and due refunds yet. */
+  unchecked: number;
 }
 
 export interface Stock {
+  stock: number;
   total: number;
   available: number;
   held: number;
@@ -97,6 +130,12 @@ export interface ClaimFigures {
   quantity: number;
   claimed_at: string | null;
   order: string | null;
+  failure: string | null;
+}
+
+export interface DoubtFigures extends ClaimFigures {
+  /** The request whose result is unknown. */
+  about: 'order' | 'payment';
 }
 
 export interface RoomFigures {
@@ -141,5 +180,6 @@ export interface ConfigFigures {
     errors: string[];
     changes: string[];
     needs_restart: string[];
+    conflicts?: string[];
   };
 }

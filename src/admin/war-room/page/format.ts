@@ -6,6 +6,7 @@ export const count = (value: number): string => whole.format(value);
 export const compact = (value: number): string => brief.format(value);
 export const rate = (value: number): string => (value < 10 ? twoDigits : whole).format(value);
 export const plural = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+export const atLeast = (amount: string, hasMore = false): string => (hasMore ? `over ${amount}` : amount);
 export const words = (name: string): string => name.replaceAll('_', ' ');
 export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 export const timeOfDay = (time: number | string): string => new Date(time).toLocaleTimeString('en-GB');

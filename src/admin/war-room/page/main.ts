@@ -1,28 +1,13 @@
-import { html, nothing, render, type TemplateResult } from 'lit-html';
-import { type Alert, alertsIn, STALE_AFTER_MS } from './alerts.js';
+import { html, nothing, render } from 'lit-html';
+import { alertsIn, STALE_AFTER_MS } from './alerts.js';
 import { poll } from './api.js';
-import { config } from './config.js';
-import type { Figures } from './figures.js';
 import { timeOfDay } from './format.js';
-import { funnel } from './funnel.js';
-import { keys } from './keys.js';
-import { badge } from './parts.js';
+import { board } from './layout.js';
+import { type Alert, badge } from './parts.js';
 import { notice, question, signIn } from './prompts.js';
-import { sales } from './sales.js';
-import { servers } from './servers.js';
 import { changes, state } from './state.js';
-import { switches } from './switches.js';
-import { traffic } from './traffic.js';
-import { vitals } from './vitals.js';
 
 const POLL_INTERVAL_MS = 1000;
-
-const board = (figures: Figures, stale: boolean): TemplateResult => html`
-  <main class=${stale ? 'stale' : ''}>
-    ${vitals(figures)}
-    <div class="column controls">${sales(figures)}${switches(figures)}${servers(figures)}</div>
-    <div class="column flow">${funnel(figures)}${traffic(figures)}<div class="pair">${keys(figures)}${config(figures)}</div></div>
-  </main>`;
 
 function draw(): void {
   const { figures, locked, failure, heardAt, asking } = state;

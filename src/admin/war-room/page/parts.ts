@@ -1,11 +1,15 @@
 import { html, type TemplateResult } from 'lit-html';
 import { request } from './api.js';
+import { firstClick } from './clicks.js';
 import { colourOf } from './layers.js';
 import type { Action } from './state.js';
 
 // Templates put every value in as text, so nothing that a buyer or a shop wrote can become markup.
 
 export type Tone = 'good' | 'warn' | 'bad' | 'plain';
+
+/** A line at the top of the page. */
+export type Alert = [tone: 'bad' | 'warn', text: string];
 
 export const panel = (name: string, title: string, body: unknown, extra?: unknown): TemplateResult => html`
   <section class="panel ${name}" aria-label=${title}>
@@ -22,4 +26,4 @@ export const swatch = (layer: string): TemplateResult =>
 
 /** `subject` tells a screen reader which of several like buttons this is. */
 export const button = (label: string, subject: string, action: Action): TemplateResult =>
-  html`<button type="button" aria-label="${label} ${subject}" @click=${() => request(action)}>${label}</button>`;
+  html`<button type="button" aria-label="${label} ${subject}" @click=${firstClick(() => request(action))}>${label}</button>`;

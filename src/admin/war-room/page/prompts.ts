@@ -1,5 +1,6 @@
 import { html, nothing, type TemplateResult } from 'lit-html';
 import { perform, poll } from './api.js';
+import { firstClick } from './clicks.js';
 import { state, update } from './state.js';
 
 export function signIn(): TemplateResult {
@@ -34,8 +35,8 @@ export function question(): TemplateResult {
       <h2 id="question">${asking?.ask?.title}</h2>
       <p id="detail">${asking?.ask?.detail}</p>
       <footer>
-        <button type="button" @click=${cancel}>Cancel</button>
-        <button type="button" class="primary" @click=${agree}>${asking?.ask?.yes}</button>
+        <button type="button" @click=${firstClick(cancel)}>Cancel</button>
+        <button type="button" class="primary" @click=${firstClick(agree)}>${asking?.ask?.yes}</button>
       </footer>
     </dialog>`;
 }

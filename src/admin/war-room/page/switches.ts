@@ -1,6 +1,7 @@
 import { html, nothing, type TemplateResult } from 'lit-html';
 import { repeat } from 'lit-html/directives/repeat.js';
 import { request } from './api.js';
+import { firstClick } from './clicks.js';
 import type { Figures, Switch } from './figures.js';
 import { button, panel } from './parts.js';
 
@@ -19,6 +20,6 @@ function row({ name, on, file, source }: Switch): TemplateResult {
     <li>
       <span>${name}${overridden ? html`<small>Overrides the file, which says ${onOff(file)}</small>` : nothing}</span>
       ${overridden ? button('Reset', name, { method: 'DELETE', path, done: `${name} follows the file again.` }) : nothing}
-      <button type="button" role="switch" aria-label=${name} aria-checked=${on} @click=${flip}>${onOff(on)}</button>
+      <button type="button" role="switch" aria-label=${name} aria-checked=${on} @click=${firstClick(flip)}>${onOff(on)}</button>
     </li>`;
 }
