@@ -47,6 +47,7 @@ const gateway = await start(
     // The shop of these tests names an order `order-BUYER`, and Paddle's ids start with `txn_`.
     paddle: { ...EXAMPLES.paddle, order: { field: 'body.transaction_id', pattern: '^txn_(.*)' } },
     logged: EXAMPLES.stripe,
+    cancels: { ...EXAMPLES['standard-webhooks'], cancel: 'always' },
     callback: { ...EXAMPLES.alipay, success: { body: '^success$' } },
     'public-key': changed('standard-webhooks', { secret: undefined, key: signer.publicKey(), endpoint: 'ep_1' }),
     rotating: changed('wechatpay', {
@@ -87,6 +88,16 @@ for (const [scheme, provider] of Object.entries(PROVIDERS)) {
     t.equal(await stateAfter(provider.failed, dropped), 'released');
     for (const event of [provider.refunded, provider.paid]) t.equal(await stateAfter(event, kept), 'refunded');
     await stateAfter(provider.paid, { id: 'an-ordinary-order', state() {} });
+  });
+
+  t.test(`${scheme}: a payment that is sent again does not undo its cancellation`, async (t) => {
+    const order = await newOrder();
+    const event = provider.paid(idOf(order));
+    await tell(scheme, event);
+    t.equal(await order.state(), 'sold');
+    await gateway.admin(`/v1/orders/${order.id}/cancel`, { method: 'POST' });
+    await tell(scheme, event);
+    t.equal(await order.state(), 'released');
   });
 
   t.test(`${scheme}: what is not signed by the provider settles nothing`, async (t) => {
@@ -148,6 +159,20 @@ t.test("Alipay's notification is read in GBK, and refused for another app or wit
   const body = `${content('%CA%D6%BB%FA')}&sign_type=RSA2&sign=${encodeURIComponent(signature.toString('base64'))}`;
   const headers = { 'content-type': 'application/x-www-form-urlencoded; charset=GBK' };
   t.same([(await gateway.send('/alipay', { body, headers })).text, await order.state()], ['success', 'sold']);
+});
+
+t.test("Alipay's time of payment is Beijing's, so another sender's later cancellation counts", async (t) => {
+  const order = await newOrder();
+  const paid = PROVIDERS.alipay.paid(order.id);
+  const stateAfterCancelling = async (timestamp) => {
+    await tell('standard-webhooks', { timestamp, data: { order_id: order.id } }, { route: 'cancels' });
+    return order.state();
+  };
+  await tell('alipay', paid);
+  t.equal(await stateAfterCancelling('2027-01-01T01:59:59Z'), 'sold');
+  t.equal(await stateAfterCancelling('2027-01-01T02:00:01Z'), 'released');
+  await tell('alipay', { ...paid, trade_status: 'TRADE_FINISHED' });
+  t.equal(await order.state(), 'released', 'the end of the time for refunds is no new payment');
 });
 
 t.test('with "success", only a signed notification reaches the shop, and counts if the shop accepts it', async (t) => {

@@ -110,7 +110,7 @@ export const PROVIDERS = {
   },
   alipay: {
     accepted: [200, 'success'],
-    paid: alipayTrade('TRADE_SUCCESS'),
+    paid: alipayTrade('TRADE_SUCCESS', { gmt_payment: '2027-01-01 10:00:00' }),
     failed: alipayTrade('TRADE_CLOSED'),
     refunded: alipayTrade('TRADE_CLOSED', { gmt_refund: '2027-01-01 10:00:00.123', refund_fee: '499.00' }),
     harmless: [alipayTrade('TRADE_SUCCESS', { gmt_refund: '2027-01-01 10:00:00.123', refund_fee: '5.00' })],

@@ -4,6 +4,8 @@ import { BAD_SIGNATURE, type SignatureScheme } from './scheme.js';
 
 /** A notification has about thirty. */
 const MAX_FIELDS = 200;
+/** The zone of Alipay's times, which they do not name. */
+const BEIJING_TIME = '+08:00';
 
 export const alipayOptions = z.strictObject({
   scheme: z.literal('alipay'),
@@ -28,7 +30,10 @@ function fieldsOf(body: Buffer | undefined): Map<string, string> | undefined {
   return fields.size === pairs.length && fields.size <= MAX_FIELDS ? fields : undefined;
 }
 
-/** Alipay's asynchronous notification, with `sign_type` RSA2. It is a form that holds its own signature. */
+/**
+ * Alipay's asynchronous notification, with `sign_type` RSA2. It is a form that holds its own signature. The report also
+ * gets `paid_at`, which can be compared with other senders' times.
+ */
 export function alipay(options: z.output<typeof alipayOptions>, host: Host): SignatureScheme {
   const verifies = rsaChecker(options.key, host);
   const reportOf = host.fields.enclosed();
@@ -45,7 +50,9 @@ export function alipay(options: z.output<typeof alipayOptions>, host: Host): Sig
       if (options.app_id && !options.app_id.includes(fields.get('app_id') ?? '')) return BAD_SIGNATURE;
       const charset = new TextDecoder(/^gb/i.test(fields.get('charset') ?? '') ? 'gb18030' : 'utf-8');
       const textOf = (name: string) => charset.decode(Buffer.from(fields.get(name) ?? '', 'latin1'));
-      return [reportOf(request, Object.fromEntries(names.map((name) => [name, textOf(name)])))];
+      const notification = Object.fromEntries(names.map((name) => [name, textOf(name)]));
+      const paid_at = notification.gmt_payment && notification.gmt_payment + BEIJING_TIME;
+      return [reportOf(request, { ...notification, paid_at })];
     },
   };
 }
