@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { AdminServer } from '../admin/server.js';
 import type { Address } from '../config/schemas.js';
 import type { Source } from '../config/source.js';
 import { handlesWork } from '../lib/node-internals.js';
+import { createAdminPort } from './admin-port.js';
 import { type Reload, Reloader } from './reloader.js';
 import { rollOut } from './roll-out.js';
 import { inLockstep, Threads } from './threads.js';
@@ -50,18 +50,7 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
   const reloader = new Reloader(source, worker, threads);
   const warmUp = new WarmUp(worker);
   let ready = false;
-  const admin =
-    config.admin &&
-    new AdminServer(config.admin, {
-      get ledger() {
-        return worker.live.ledger;
-      },
-      log,
-      storeAddress: { redis: config.redis, stateDir: config.stateDir, events: undefined },
-      ready: () => ready,
-      routes: () => [...(ready ? reloader.adminRoutes : []), ...worker.live.routes.adminRoutes],
-      samples: async () => [...(await threads.samples()), ...worker.samples(), ...reloader.samples()],
-    });
+  const admin = createAdminPort(worker, threads, reloader, () => ready);
 
   // Threads share the port by its descriptor, which only the private API gives.
   const usesHandles = await handlesWork();
