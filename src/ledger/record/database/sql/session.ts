@@ -8,6 +8,7 @@ import {
   PostgresAdapter,
   PostgresIntrospector,
   PostgresQueryCompiler,
+  type QueryCompiler,
   sql,
   TableNode,
 } from 'kysely';
@@ -50,14 +51,23 @@ function wellFormedJson(rows: AnyRow[]): string {
   return JSON.stringify(rows, (_key, value) => (typeof value === 'string' ? value.toWellFormed() : value));
 }
 
-/** Kysely on one connection. The pool opens and closes that, and begins and ends its transactions. */
-function kyselyOn<Tables>(connection: SqlConnection, { dialect, prefix }: DatabaseConfig): Kysely<Tables> {
-  const { Adapter, Compiler, Introspector } = DIALECTS[dialect];
-  class PrefixingCompiler extends (Compiler as typeof PostgresQueryCompiler) {
+/** Transactions share a compiler: one is costly to make, and V8 would optimise its code anew for each subclass. */
+const compilers = new WeakMap<DatabaseConfig, QueryCompiler>();
+
+function prefixingCompiler({ dialect, prefix }: DatabaseConfig): QueryCompiler {
+  class PrefixingCompiler extends (DIALECTS[dialect].Compiler as typeof PostgresQueryCompiler) {
     protected override visitTable(node: TableNode): void {
       super.visitTable(TableNode.create(prefix + node.table.identifier.name));
     }
   }
+  return new PrefixingCompiler();
+}
+
+/** Kysely on one connection. The pool opens and closes that, and begins and ends its transactions. */
+function kyselyOn<Tables>(connection: SqlConnection, config: DatabaseConfig): Kysely<Tables> {
+  const { Adapter, Introspector } = DIALECTS[config.dialect];
+  const compiler = compilers.get(config) ?? prefixingCompiler(config);
+  compilers.set(config, compiler);
   const only: DatabaseConnection = {
     executeQuery: (query) => connection.query(query.sql, query.parameters),
     async *streamQuery<Row>(query: { sql: string; parameters: readonly unknown[] }) {
@@ -68,7 +78,7 @@ function kyselyOn<Tables>(connection: SqlConnection, { dialect, prefix }: Databa
     dialect: {
       createDriver: () => Object.assign(new DummyDriver(), { acquireConnection: async () => only }),
       createAdapter: () => new Adapter(),
-      createQueryCompiler: () => new PrefixingCompiler(),
+      createQueryCompiler: () => compiler,
       createIntrospector: (db) => new Introspector(db),
     },
   });
