@@ -122,7 +122,7 @@ export class RedisStore implements Store {
     const [detector] = await Promise.all([this.#detector(sale), this.#connection.usable()]);
     const { seen, termsSeq } = detector;
     const head = this.record?.headOf(sale);
-    const extras = {
+    const input = {
       seen: head?.seq ? [...seen, head] : seen,
       recorded: this.record && (head?.seq ?? 0),
       terms_seq: termsSeq,
@@ -131,11 +131,12 @@ export class RedisStore implements Store {
       consumer: command.op === 'take' ? gateway?.name : undefined,
       events: gateway && events && { keep: events.keep, max: events.max },
       sinks: command.op === 'archive' ? sinksIn(events) : undefined,
+      ...command,
     };
     const continuity = this.#continuities.get(sale);
     let reply: ScriptResult;
     try {
-      reply = await this.scripts.run(sale, { ...command, ...extras });
+      reply = await this.scripts.run(sale, input);
     } catch (error) {
       // A cluster does not tell of the loss of one node's connection.
       if ((error as Error).name !== 'ReplyError') continuity?.onDisconnect();
