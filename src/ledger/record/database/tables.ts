@@ -92,9 +92,21 @@ export interface SaleTables {
   withLock<T>(sale: string, work: (locked: LockedSale) => Promise<T>): Promise<T>;
 }
 
+/** The reads of look-ups. They find the claims of archived sales too. */
+export interface SearchTables {
+  claimsWithIds(sale: string, ids: readonly string[]): Promise<Claim[]>;
+  /** In all sales, newest first. */
+  claimsOfBuyer(buyer: string, limit: number): Promise<Claim[]>;
+  /** Up to `limit` claims whose ids follow `after`, oldest first. */
+  claimsAfter(sale: string, after: string, limit: number): Promise<Claim[]>;
+  /** In order. No index has the claim, so this costs as much as the range is long. */
+  changesOfClaim(sale: string, id: string, range: Omit<ChangeRange, 'limit'>): Promise<Change[]>;
+}
+
 /** One worker's or command's connections to the database. */
 export interface Database extends SharedTables {
   readonly sales: SaleTables;
+  readonly search: SearchTables;
   /** Commits a small write, and so rejects if the database is unreachable, read-only or full. */
   probe(): Promise<void>;
   close(): Promise<void>;

@@ -30,6 +30,8 @@ const CLAIM = 'c:';
 const INDEX = 'i:';
 /** A `BuyerRecord`, by the buyer's hash. */
 const BUYER = 'b:';
+/** Nothing but the buyer's hash, a colon and the id of a claim that is not open. Only look-ups read it. */
+const CLOSED = 'h:';
 /** The ids of an order's claims, by its `orderKey`. */
 const ORDER = 'o:';
 /** A `NewsRow`, by its order. */
@@ -56,6 +58,11 @@ export interface SaleDataState {
 }
 
 const isWaiting = (claim: Claim) => claim.state === 'queued' && claim.place !== undefined && !claim.attempt;
+
+const closedKey = (claim: Claim | undefined) =>
+  claim && claim.quantity > 0 && !isOpen(claim.state)
+    ? `${CLOSED}${keyPart(claim.buyer)}:${keyPart(claim.id)}`
+    : undefined;
 
 /**
  * One sale, in a map that is mostly on disk. Counters and indexes are derived from the claims, by `put` alone.
@@ -140,6 +147,16 @@ export class SaleData {
     return { units, lapses, open };
   }
 
+  /** The ids of up to `limit` of a buyer's claims that are not open, oldest first. */
+  closedIdsOf(buyer: string, limit: number): string[] {
+    const prefix = `${CLOSED}${keyPart(buyer)}:`;
+    return this.#map.range(prefix, endOf(prefix), limit).map(([key]) => key.slice(prefix.length));
+  }
+
+  get mayHaveForgotten(): boolean {
+    return this.#released.size >= MAX_RELEASED;
+  }
+
   idsOfOrder(key: string): string[] {
     return this.#map.get<string[]>(ORDER + keyPart(key)) ?? [];
   }
@@ -214,6 +231,10 @@ export class SaleData {
     if (old?.state === claim?.state) return;
     if (old) this.#map.set(INDEX + keyPart(indexKey(old)), undefined);
     if (claim) this.#map.set(INDEX + keyPart(indexKey(claim)), 1);
+    const wasClosed = closedKey(old);
+    const isClosed = closedKey(claim);
+    if (wasClosed) this.#map.set(wasClosed, undefined);
+    if (isClosed) this.#map.set(isClosed, 1);
   }
 
   #account(claim: Claim, sign: 1 | -1): void {

@@ -21,6 +21,7 @@ import { EmbeddedCatalogueLog } from './catalogue-log.js';
 import { DamagedCheckpoint } from './checkpoint/table.js';
 import { FeedContext } from './feed.js';
 import { EmbeddedSaleIndex } from './index/sale-index.js';
+import type { SaleData } from './sale-data.js';
 import { StoredSale, type StoredSaleOptions } from './stored-sale.js';
 
 const MAX_ANSWER_CACHE_BYTES = 64 * 2 ** 20;
@@ -108,6 +109,11 @@ export class EmbeddedStore implements Store {
 
   page(sale: string, query: PageQuery): Promise<ClaimPage> {
     return this.#use(sale, ({ data }) => data.page(query));
+  }
+
+  /** For look-ups. `read` must change nothing, and may run twice. */
+  read<T>(sale: string, read: (data: SaleData) => T): Promise<T> {
+    return this.#use(sale, ({ data }) => read(data));
   }
 
   snapshot(sale: string): Promise<Snapshot> {

@@ -9,6 +9,7 @@ import { CALL_TIMEOUT_MS, type Connect, type SqlConnection } from './connection.
 import { DatabaseError } from './errors.js';
 import { ConnectionPool, type TransactionOptions, type Transactions, timeLimit } from './pool.js';
 import { SqlSaleTables } from './sale-tables.js';
+import { SqlSearchTables } from './search-tables.js';
 import type { Session } from './session.js';
 import { loadDriver, setUp, warningsOf } from './setup.js';
 import { SqlCatalogueTables } from './shared/catalogue.js';
@@ -22,6 +23,7 @@ type DatabaseLog = Pick<Log, 'info' | 'warn'>;
 
 class SqlDatabase implements Database, Transactions {
   readonly sales: SqlSaleTables;
+  readonly search = new SqlSearchTables(this);
   readonly pending = new SqlPendingTables(this);
   readonly catalogue = new SqlCatalogueTables(this);
   readonly indexMarks = new SqlIndexMarkTable(this);

@@ -5,7 +5,7 @@ import type { CoveredFile } from './coverage.js';
 import type { TableInfo } from './table.js';
 
 /** To be raised whenever a checkpoint's contents or their meaning change. One of another version is made anew. */
-const VERSION = 1;
+const VERSION = 2;
 
 export const MANIFEST = 'manifest';
 

@@ -69,6 +69,14 @@ local function due_of(claim)
   return due or claim.expires_at
 end
 
+-- Only look-ups read a buyer's `bought`. It may lack claims, since they search for any units that it leaves out.
+local MAX_BOUGHT = 10
+
+local function note_bought(buyer, id)
+  buyer.bought = buyer.bought or {}
+  if #buyer.bought < MAX_BOUGHT then buyer.bought[#buyer.bought + 1] = id end
+end
+
 -- The counters, the buyers and the indexes are derived from the claims, by this function alone.
 local function put(old, claim)
   local buyer = stored_buyer((old or claim).buyer)
@@ -85,6 +93,7 @@ local function put(old, claim)
   account(buyer, claim, 1)
   -- Only for the buyer's own status, so a recovery may forget it.
   if old and (old.state == 'sold') ~= (claim.state == 'sold') then buyer.sold_at = claim.state == 'sold' and now or nil end
+  if claim.state == 'sold' and not (old and old.state == 'sold') then note_bought(buyer, claim.id) end
   write(INDEX, claim.state .. ':' .. claim.id, '0')
   if TAKEN[claim.state] == 'held' then write(DUE, claim.id, digits(due_of(claim))) end
   if claim.order then redis.call('ZADD', ORDERS, '0', order_key(claim.order) .. ' ' .. claim.id) end
