@@ -15,7 +15,7 @@ import {
   throttleLog,
 } from 'sluice-gateway/sdk';
 import type { PayloadCodec } from './payload-codec.js';
-import { type ParsedReport, report, verdict } from './report.js';
+import { type ParsedReport, report, reportedId, verdict } from './report.js';
 
 const NO_SUCH_ORDER = new AdminProblem(404, 'not_found', 'No order with this id was queued for a broker.');
 
@@ -76,7 +76,7 @@ export class ReportReceiver {
     try {
       return this.#read(input);
     } catch (error) {
-      const claim = verdict.pick({ id: true }).safeParse(input).data?.id;
+      const claim = reportedId.safeParse(input).data?.id;
       this.#logDropped({ claim, cause: whyInvalid(input, error) });
       return verdict.safeParse(input).data;
     }

@@ -27,15 +27,26 @@ const answer = z
   })
   .refine(({ body, json }) => body === undefined || json === undefined, 'expected "body" or "json", and not both');
 
-/** A report without its answer. This is all that the ledger needs. */
-export const verdict = z.object({
-  id: z.string(EXPECTED_ID).regex(/^[\w-]{1,255}\.\w{1,64}$/, EXPECTED_ID),
+export const reportedId = z.object({ id: z.string(EXPECTED_ID).regex(/^[\w-]{1,255}\.\w{1,64}$/, EXPECTED_ID) });
+
+const facts = reportedId.extend({
   result,
   // Go writes an absent text as an empty one.
   order: z.preprocess((id) => (id === '' ? undefined : id), optional(order)),
 });
 
-export const report = verdict.extend({ answer: optional(answer) }).transform(({ answer, ...rest }, context) => {
+const failure = z.looseObject({ result: result.pipe(z.literal('failure')) });
+
+/** A failure placed no order, so whatever stands in its `order` must not keep its units from being freed. */
+const withoutUnusedOrder = (input: unknown) =>
+  failure.safeParse(input).success ? { ...(input as object), order: undefined } : input;
+
+/** A report without its answer. This is all that the ledger needs. */
+export const verdict = z.preprocess(withoutUnusedOrder, facts);
+
+const withAnswer = z.preprocess(withoutUnusedOrder, facts.extend({ answer: optional(answer) }));
+
+export const report = withAnswer.transform(({ answer, ...rest }, context) => {
   try {
     return { ...rest, answer: answer && replyOf({ ...answer, status: answer.status ?? STATUSES[rest.result] }) };
   } catch (error) {
