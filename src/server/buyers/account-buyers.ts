@@ -3,6 +3,7 @@ import type { FieldScope } from '../../fields/compile.js';
 import type { Request } from '../../fields/request.js';
 import { compileNextRequest } from '../../fields/session.js';
 import { orUnreadable } from '../../fields/unreadable.js';
+import { ACCOUNT_PREFIX, accountUser } from '../../ledger/model/ids.js';
 import {
   type AccountLookup,
   type Buyer,
@@ -18,9 +19,6 @@ import {
 } from '../../sdk/index.js';
 import type { Accounts } from './accounts.js';
 import { SessionBuyers } from './session-buyers.js';
-
-/** Sets an account's id apart from every session's. It is a part of the ledger's format: see docs/storage.md. */
-const ACCOUNT_PREFIX = 'account\n';
 
 interface AccountBuyersOwner {
   readonly plugin: string;
@@ -72,7 +70,7 @@ export class AccountBuyers extends SessionBuyers {
   }
 
   override idOfAccount(account: string): string {
-    return ACCOUNT_PREFIX + account;
+    return accountUser(account);
   }
 
   override lockIds({ id, account }: Buyer): string[] {
