@@ -29,6 +29,7 @@ export class Counters {
     this.at = at;
     this.requests = table.countRequest(at);
     if (wait > 0) {
+      table.markRefused(at);
       table.countRefusal(at);
     } else {
       this.delay = algorithm.delay(cells, at);
@@ -48,10 +49,13 @@ export class Counters {
     table.release();
   }
 
-  /** Takes back a `take` that passed. */
+  /** Takes back a `take` that passed, for a request that is refused after all. */
   giveBack({ space, algorithm }: Quota, key: string): void {
     const at = this.#table.find(space, key);
-    if (at >= 0) algorithm.add(this.#table.cells, at, -1);
+    if (at >= 0) {
+      algorithm.add(this.#table.cells, at, -1);
+      this.#table.countRefusal(at);
+    }
     this.#table.release();
   }
 
@@ -65,7 +69,7 @@ export class Counters {
   markRefused({ space }: Quota, key: string, now: number, until: number): void {
     const at = this.#table.open(space, key, now);
     this.#table.cells[at + REFUSED_UNTIL] = until;
-    this.#table.countRefusal(at);
+    this.#table.markRefused(at);
     this.#table.release();
   }
 

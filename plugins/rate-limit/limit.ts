@@ -66,6 +66,8 @@ export class Limit {
   readonly #singleCharge = [blankCharge(this)] as const;
   /** The charges of the latest request that passed. */
   charges: readonly Charge[] = this.#singleCharge;
+  /** Without `by`, all requests share one count, which stands for nobody and so cannot be banned. */
+  readonly #hasKeys: boolean;
   readonly #host: Host;
   readonly #state: WorkerState;
   readonly #rules: LimitRules;
@@ -82,6 +84,7 @@ export class Limit {
     this.key = compileKey(host, by);
     this.readsRouteFields = [...by, ...(distinct ?? [])].some(isRouteField);
     this.clustered = options.scope === 'cluster';
+    this.#hasKeys = by.length > 0;
     this.#host = host;
     this.#state = state;
     this.#rules = new LimitRules(options, name, this.key, state.table, path);
@@ -103,6 +106,7 @@ export class Limit {
   }
 
   isBanned(request: Inbound): boolean {
+    if (!this.#hasKeys) return false;
     const value = readOne(this.key, request);
     if (value !== SEVERAL) return this.#isBanned(value, request);
     return this.key.readAll(request).some((each) => this.#isBanned(each, request));
@@ -156,7 +160,7 @@ export class Limit {
       if (seen !== 'new') return undefined;
     }
     const wait = counters.take(rule, key, now);
-    if (TopKeys.isDue(counters.requests)) this.#nominate(rule, key, now);
+    if (TopKeys.isDue(counters.requests) && this.#hasKeys) this.#nominate(rule, key, now);
     if (wait > 0) return this.refuse(rule, key, wait, now);
     rule.seenValues?.add(charge.pair, now);
     charge.rule = rule;

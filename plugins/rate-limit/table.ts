@@ -9,7 +9,10 @@ const CELLS = 5;
 /** For all limits and workers together: 48 MB, of which only the part in use is resident. */
 const MAX_RECORDS = 2 ** 20;
 
-/** A key that has been refused outweighs any that has not. */
+/** The top bit of the count of refusals: the key has met its own limit, and not only shared a request with one that has. */
+const OVER_LIMIT = 2 ** 31;
+
+/** A key that has met its limit outweighs any that has not. */
 const REFUSED_WEIGHT = 2 ** 32;
 
 const shapeOf = (records: number) => ({ records, groupSize: 8, cells: CELLS });
@@ -46,7 +49,7 @@ export class CounterTable extends SharedTable {
   }
 
   refusals(at: number): number {
-    return this.#counts[(at + COUNTS) * 2 + 1] as number;
+    return (this.#counts[(at + COUNTS) * 2 + 1] as number) & ~OVER_LIMIT;
   }
 
   countRequest(at: number): number {
@@ -57,6 +60,14 @@ export class CounterTable extends SharedTable {
     (this.#counts[(at + COUNTS) * 2 + 1] as number)++;
   }
 
+  markRefused(at: number): void {
+    (this.#counts[(at + COUNTS) * 2 + 1] as number) |= OVER_LIMIT;
+  }
+
+  #isRefused(at: number): boolean {
+    return (this.#counts[(at + COUNTS) * 2 + 1] as number) >= OVER_LIMIT;
+  }
+
   /** Of records that are used equally, the one that runs out first. */
   #leastUsed(now: number): number {
     let chosen = 0;
@@ -64,7 +75,7 @@ export class CounterTable extends SharedTable {
     let soonest = Infinity;
     for (let at = this.groupStart, groupEnd = this.groupEnd; at < groupEnd && least > 0; at += CELLS) {
       const end = this.cells[at + END] as number;
-      const weight = this.isLive(at, now) ? 1 + this.requests(at) + (this.refusals(at) > 0 ? REFUSED_WEIGHT : 0) : 0;
+      const weight = this.isLive(at, now) ? 1 + this.requests(at) + (this.#isRefused(at) ? REFUSED_WEIGHT : 0) : 0;
       if (weight > least || (weight === least && end >= soonest)) continue;
       chosen = at;
       least = weight;

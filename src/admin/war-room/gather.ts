@@ -6,33 +6,30 @@ import type { AdminCall } from '../../sdk/admin.js';
 import { type AdminRoute, readInput } from '../../sdk/index.js';
 import { VERSION } from '../metrics.js';
 import type { History } from './history.js';
-import type { Figures, Requests, RouteFigures, ServerFigures } from './page/figures.js';
+import type { Monitor } from './monitor.js';
+import type { Figures, FleetServer, RouteFigures, ServerFigures } from './page/figures.js';
 import { latencyOf } from './reading.js';
 import { saleFigures } from './sale-figures.js';
 import { SalePicker } from './sale-picker.js';
-import { SaleTroubles } from './sale-troubles.js';
+import type { SaleTroubles } from './sale-troubles.js';
 
-const MAX_KEYS = 8;
-
-/** By the value of `sluice_circuit_state`. */
-const CIRCUIT_STATES = ['closed', 'half_open', 'open'] as const;
+/** More than the page shows, since several limits may count one key. */
+const MAX_KEYS = 32;
+const MAX_BANS = 8;
 
 const query = z.strictObject({ after: z.coerce.number().default(0) });
 
-interface ListedUpstream {
-  name: string;
-  servers: { origin: string; healthy: boolean }[];
-}
-
-interface FigureSources {
+export interface FigureSources {
+  readonly monitor: Monitor;
   readonly ledger: LiveLedger;
   routes(): readonly AdminRoute[];
 }
 
 /** All that the page shows, in one answer. A part that fails is null, and the rest is still served. */
-export function figuresRoute(gateway: FigureSources, history: History): AdminRoute {
+export function figuresRoute(gateway: FigureSources, troubles: SaleTroubles): AdminRoute {
+  const { monitor } = gateway;
+  const { history } = monitor;
   const picker = new SalePicker();
-  const troubles = new SaleTroubles(gateway);
 
   async function handle(_params: unknown, input: unknown, call: AdminCall): Promise<Figures> {
     const { after } = readInput(query, input);
@@ -50,22 +47,21 @@ export function figuresRoute(gateway: FigureSources, history: History): AdminRou
       }
     }
 
-    const survey = await troubles.survey();
+    const [survey, overview] = await Promise.all([troubles.survey(), monitor.fleet()]);
     const { shown, catalogue } = await picker.pick(gateway.ledger, survey);
-    const [sales, routes, upstreams, rooms, switches, top, bans, config] = await Promise.all([
+    const [sales, routes, rooms, switches, top, bans, config] = await Promise.all([
       Promise.all(shown.map((sale) => saleFigures(gateway.ledger, sale, troubles))),
       ask<RouteFigures[]>('/v1/routes'),
-      ask<ListedUpstream[]>('/v1/upstreams'),
       ask<Figures['rooms']>('/v1/rooms'),
       ask<Figures['switches']>('/v1/switches'),
       ask<Figures['top']>('/v1/limits/top', { limit: String(MAX_KEYS) }),
-      ask<Figures['bans']>('/v1/bans', { limit: String(MAX_KEYS) }),
+      ask<Figures['bans']>('/v1/bans', { limit: String(MAX_BANS) }),
       ask<Figures['config']>('/v1/config'),
     ]);
     return {
       ...{ version: VERSION, started_at: history.startedAt, now: Date.now(), traffic: history.pointsAfter(after) },
-      ...measurements(history),
-      servers: (upstreams ?? []).flatMap((upstream) => describeServers(upstream, history)),
+      ...{ measured_at: history.latest.at, latency: latencies(history) },
+      ...{ ...overview, servers: withLatency(overview.servers, history) },
       troubles: survey.summaries,
       ...{ routes: routes ?? [], sales, catalogue, rooms, switches, top, bans, config, unanswered },
     };
@@ -75,37 +71,20 @@ export function figuresRoute(gateway: FigureSources, history: History): AdminRou
   return { method: 'GET', path: '/war-room/figures', summary, query, answer, handle };
 }
 
-function measurements(history: History) {
-  const { latest, minuteAgo } = history;
-  const lastMinute = latest.since(minuteAgo, 'sluice_requests_total');
-  const loops = latest.since(minuteAgo, 'sluice_event_loop_lag_seconds').flatMap((worker) => latencyOf([worker]) ?? []);
+function latencies({ latest, minuteAgo, loopLag }: History): Figures['latency'] {
   return {
-    measured_at: latest.at,
-    requests: latest
-      .series('sluice_requests_total')
-      .map(
-        ({ labels, value }, index) => ({ ...labels, total: value, last_minute: lastMinute[index]?.value }) as Requests,
-      ),
-    latency: {
-      shop: latencyOf(latest.since(minuteAgo, 'sluice_upstream_duration_seconds')),
-      store: latencyOf(latest.since(minuteAgo, 'sluice_store_duration_seconds')),
-      loop: loops.sort((a, b) => b.p99 - a.p99)[0] ?? null,
-    },
-    connections: latest.total('sluice_connections'),
-    workers_lagging: latest.total('sluice_workers_lagging'),
+    shop: latencyOf(latest.since(minuteAgo, 'sluice_upstream_duration_seconds')),
+    store: latencyOf(latest.since(minuteAgo, 'sluice_store_duration_seconds')),
+    loop: loopLag,
   };
 }
 
-function describeServers({ name, servers }: ListedUpstream, { latest, minuteAgo }: History): ServerFigures[] {
+function withLatency(servers: readonly FleetServer[], { latest, minuteAgo }: History): ServerFigures[] {
   const durations = latest.since(minuteAgo, 'sluice_upstream_duration_seconds');
-  return servers.map(({ origin, healthy }) => ({
-    upstream: name,
-    origin,
-    healthy,
-    latency: latencyOf(durations.filter(({ labels }) => labels.upstream === name && labels.server === origin)),
-    circuits: latest
-      .series('sluice_circuit_state')
-      .filter(({ labels }) => labels.server === origin)
-      .map(({ labels: { route = '' }, value }) => ({ route, state: CIRCUIT_STATES[value] ?? 'open' })),
-  }));
+  return servers.map((server) => {
+    const own = durations.filter(
+      ({ labels }) => labels.upstream === server.upstream && labels.server === server.origin,
+    );
+    return { ...server, latency: latencyOf(own) };
+  });
 }

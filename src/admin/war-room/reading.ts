@@ -4,6 +4,11 @@ import type { Latency } from './page/figures.js';
 /** The metrics that the page uses. Snapshots keep only these, since a minute of them stays in memory. */
 const METRICS = [
   'sluice_requests_total',
+  'sluice_endpoint_requests_total',
+  'sluice_upstream_calls_total',
+  'sluice_upstream_waiting',
+  'sluice_config_info',
+  'sluice_config_last_reload_successful',
   'sluice_connections',
   'sluice_workers_lagging',
   'sluice_circuit_state',

@@ -7,12 +7,14 @@ export interface Figures {
   /** When every worker last answered. */
   measured_at: number;
   routes: RouteFigures[];
+  fleet: FleetFigures;
+  /** Of all gateways: the requests that were meant for the shop, and those for Sluice's own addresses. */
   requests: Requests[];
+  polls: Pick<Requests, 'total' | 'last_minute'>;
+  /** Of this gateway. */
   traffic: Point[];
-  /** Over the last minute; null if nothing was measured. */
+  /** Of this gateway, over the last minute; null if nothing was measured. */
   latency: Record<'shop' | 'store' | 'loop', Latency | null>;
-  connections: number;
-  workers_lagging: number;
   servers: ServerFigures[];
   /** The sales that have a panel. */
   sales: SaleFigures[];
@@ -42,10 +44,15 @@ export interface Requests {
   last_minute: number;
 }
 
-/** Requests a second since the point before, by the layer that ended them. */
+/** The traffic since the point before, in figures a second. */
 export interface Point {
   at: number;
+  /** The requests that were meant for the shop, by the layer that ended them. */
   rates: Record<string, number>;
+  polls: number;
+  /** Calls to the shop, and those of them that no client was waiting for, such as deliveries of queued orders. */
+  sent: number;
+  own_calls: number;
 }
 
 export interface Latency {
@@ -53,12 +60,62 @@ export interface Latency {
   p99: number;
 }
 
-export interface ServerFigures {
+export interface FleetFigures {
+  /** While it is down, the other gateways are as last heard. */
+  redis: 'up' | 'down' | 'none';
+  gateways: GatewayFigures[];
+}
+
+export interface GatewayFigures {
+  id: string;
+  name: string;
+  /** `older` sends no reports, and `unreadable` sends some that this version cannot read. */
+  state: 'live' | 'silent' | 'stopped' | 'unknown' | 'older' | 'unreadable';
+  is_self: boolean;
+  heard_ago: number | null;
+  started_at: string | null;
+  version: string | null;
+  config_hash: string | null;
+  /** Null unless it is live. `requests` and `sent` are figures a second. */
+  load: {
+    requests: number;
+    sent: number;
+    connections: number;
+    loop_lag: number | null;
+    workers_lagging: number;
+  } | null;
+  problems: ('store_down' | 'worker_stuck' | 'reload_failed' | 'overloaded')[];
+}
+
+/** By the `result` of `sluice_upstream_calls_total`. */
+export type Calls = Record<'answered' | 'server_error' | 'failed' | 'timed_out' | 'abandoned' | 'not_sent', number>;
+
+export interface ServerHealth {
+  state: 'failing' | 'degraded' | 'answering' | 'unknown';
+  /** The commonest way in which it fails. */
+  fault: Exclude<keyof Calls, 'answered'> | 'hanging' | null;
+}
+
+/** A server as one gateway sees it. */
+export interface ServerReport extends ServerHealth {
   upstream: string;
   origin: string;
+  /** False if it has health checks, and fails them. */
   healthy: boolean;
-  latency: Latency | null;
+  /** In the last minute. */
+  calls: Calls;
+  waiting: number;
   circuits: { route: string; state: 'closed' | 'half_open' | 'open' }[];
+}
+
+export interface FleetServer extends ServerReport {
+  /** The gateways for which it has a fault, if it answers others well. */
+  only_for: string[];
+}
+
+export interface ServerFigures extends FleetServer {
+  /** At this gateway. */
+  latency: Latency | null;
 }
 
 export interface SaleFigures {

@@ -1,8 +1,10 @@
-import { html, type TemplateResult } from 'lit-html';
+import { html, nothing, type TemplateResult } from 'lit-html';
 import type { Figures } from './figures.js';
-import { count, percent, sum, words } from './format.js';
-import { colourOf, inOrder, nameOf, SHOP } from './layers.js';
-import { panel, swatch } from './parts.js';
+import { coverage } from './fleet.js';
+import { count, percent, plural, sum, words } from './format.js';
+import { colourOf, inOrder, layerOf, nameOf, SHOP } from './layers.js';
+import { badge, hint, panel, swatch } from './parts.js';
+import { shopTone } from './servers.js';
 import { state, update } from './state.js';
 
 /** In percent of the picture's width, so that a tiny share is still visible. */
@@ -24,25 +26,28 @@ export function funnel(figures: Figures): TemplateResult {
   const route = figures.routes.find(({ name }) => name === state.route)?.name;
   const stages = stagesOf(figures, route);
   const all = stages[0]?.reached ?? 0;
+  const polls = figures.polls[state.period];
+  const { text, isWhole } = coverage(figures);
   const table = html`
     <table>
       <thead>
         <tr><th>Layer</th><th class="picture">${count(all)} requests</th><th>Ended here</th><th>Share</th></tr>
       </thead>
-      <tbody>${stages.map((stage) => row(stage, all))}</tbody>
-    </table>`;
-  return panel('funnel', 'Funnel', table, controls(figures, route));
+      <tbody>${stages.map((stage) => row(stage, all, shopTone(figures)))}</tbody>
+    </table>
+    ${polls > 0 ? hint(`Not in the funnel: ${plural(polls, 'request')} for Sluice's own addresses, such as a waiting room's polls.`) : nothing}`;
+  return panel('funnel', 'Funnel', table, [badge(text, isWhole ? 'plain' : 'warn'), controls(figures, route)]);
 }
 
 function stagesOf({ routes, requests }: Figures, only: string | undefined): FunnelStage[] {
   const { period } = state;
   const counted = requests.filter((series) => series[period] > 0 && series.route === (only ?? series.route));
   const chains = routes.filter(({ name }) => name === (only ?? name));
-  const layers = counted.map(({ plugin }) => plugin);
+  const layers = counted.map(layerOf);
   let left = sum(counted.map((series) => series[period]));
   return inOrder(chains, layers).map((layer) => {
     const outcomes = new Map<string, number>();
-    for (const series of counted.filter(({ plugin }) => plugin === layer)) {
+    for (const series of counted.filter((series) => layerOf(series) === layer)) {
       outcomes.set(series.outcome, (outcomes.get(series.outcome) ?? 0) + series[period]);
     }
     const [reached, ended] = [left, sum([...outcomes.values()])];
@@ -51,13 +56,13 @@ function stagesOf({ routes, requests }: Figures, only: string | undefined): Funn
   });
 }
 
-function row(stage: FunnelStage, all: number): TemplateResult {
+function row(stage: FunnelStage, all: number, tone = 'good'): TemplateResult {
   const { layer, ended, outcomes } = stage;
   const detail = outcomes.map(
     ([outcome, times]) => `${words(outcome)}${outcomes.length > 1 ? `\u00a0${count(times)}` : ''}`,
   );
   return html`
-    <tr class=${ended === 0 ? 'idle' : layer === SHOP ? 'shop' : ''}>
+    <tr class=${ended === 0 ? 'idle' : layer === SHOP ? tone : ''}>
       <th scope="row">${swatch(layer)}<b>${nameOf(layer)}</b><small>${detail.join(' · ')}</small></th>
       <td class="picture">${picture(stage, all)}</td>
       <td>${count(ended)}</td>

@@ -1,4 +1,4 @@
-import type { RouteFigures } from './figures.js';
+import type { Requests, RouteFigures } from './figures.js';
 
 /** The two layers that are not plugins: the gateway before every chain, and the shop after it. */
 export const GATEWAY = 'gateway';
@@ -28,6 +28,10 @@ const HUES = new Map([
 ]);
 
 const USUAL_ORDER = [...HUES.keys()];
+
+/** A queued order has not been kept from the shop: the gateway delivers it later. */
+export const layerOf = ({ plugin, outcome }: Requests): string =>
+  plugin === 'stock-gate' && outcome === 'queued' ? SHOP : plugin;
 
 export const nameOf = (layer: string): string => (layer === SHOP ? 'the shop' : layer);
 

@@ -1,6 +1,7 @@
 import { html, type TemplateResult } from 'lit-html';
 import { config } from './config.js';
 import type { Figures } from './figures.js';
+import { fleet } from './fleet.js';
 import { funnel } from './funnel.js';
 import { keys } from './keys.js';
 import { sales } from './sales.js';
@@ -19,10 +20,10 @@ const pair =
     html`<div class="pair">${panels.map((panel) => panel(figures))}</div>`;
 
 /** The narrow column, which comes first on a phone. */
-const CONTROLS: Panel[] = [sales, switches, servers];
+const CONTROLS: Panel[] = [servers, sales, switches];
 
 /** The wide column. */
-const FLOW: Panel[] = [funnel, traffic, pair(keys, config)];
+const FLOW: Panel[] = [funnel, traffic, fleet, pair(keys, config)];
 
 export const board = (figures: Figures, stale: boolean): TemplateResult => html`
   <main class=${stale ? 'stale' : ''}>

@@ -14,7 +14,7 @@ function draw(): void {
   const stale = !locked && (failure !== undefined || Date.now() - heardAt > STALE_AFTER_MS);
   const asOf = figures ? ` These figures are from ${timeOfDay(heardAt)}.` : '';
   const staleAlert: Alert = ['bad', `${failure ?? 'The gateway is slow to answer.'}${asOf}`];
-  const troubles = stale ? [staleAlert] : [...(figures ? alertsIn(figures) : [])];
+  const troubles = stale ? [staleAlert] : figures ? alertsIn(figures) : [];
   document.title = `${troubles.length > 0 ? `(${troubles.length}) ` : ''}Sluice war room`;
   const page = html`
     <header class="top">

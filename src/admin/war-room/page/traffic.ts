@@ -1,15 +1,30 @@
 import { html, svg, type TemplateResult } from 'lit-html';
 import type { Figures, Point } from './figures.js';
 import { compact, rate, sum, timeOfDay } from './format.js';
-import { colourOf, inOrder, nameOf } from './layers.js';
-import { hint, panel, swatch } from './parts.js';
+import { colourOf, inOrder, nameOf, SHOP } from './layers.js';
+import { hint, panel } from './parts.js';
 import { state, update } from './state.js';
 
 /** The chart shows the shortest of these, in minutes, that holds all its points. */
 const SPAN_MINUTES = [1, 2, 4, 10];
 const MINUTE_MS = 60_000;
 
-export const totalOf = ({ rates }: Point): number => sum(Object.values(rates));
+// Two bands that are not layers. No plugin's name has a space.
+const POLLS = 'polls and checks';
+const OWN_CALLS = "Sluice's own calls to the shop";
+
+const ratesOf = ({ rates, polls, own_calls }: Point): Point['rates'] => ({
+  ...rates,
+  [POLLS]: polls,
+  [OWN_CALLS]: own_calls,
+});
+const heightOf = (point: Point): number => sum(Object.values(ratesOf(point)));
+const colourOfBand = (band: string): string =>
+  band === POLLS
+    ? 'var(--stream)'
+    : band === OWN_CALLS
+      ? `color-mix(in oklch, ${colourOf(SHOP)} 60%, black)`
+      : colourOf(band);
 
 export function traffic({ traffic: all, routes }: Figures): TemplateResult {
   const [first, last] = [all[0], all.at(-1)];
@@ -19,29 +34,32 @@ export function traffic({ traffic: all, routes }: Figures): TemplateResult {
     (SPAN_MINUTES.find((minutes) => last.at - first.at <= minutes * MINUTE_MS) ?? Math.max(...SPAN_MINUTES));
   const from = last.at - span;
   const points = all.filter(({ at }) => at >= from);
-  const layers = inOrder(routes, [...new Set(points.flatMap(({ rates }) => Object.keys(rates)))]).filter((layer) =>
-    points.some(({ rates }) => rates[layer]),
+  const counted = [...new Set(points.flatMap(({ rates }) => Object.keys(rates)))];
+  const rates = new Map(points.map((point) => [point, ratesOf(point)]));
+  const rateAt = (point: Point, layer: string) => rates.get(point)?.[layer] ?? 0;
+  const layers = [POLLS, ...inOrder(routes, counted), OWN_CALLS].filter((layer) =>
+    points.some((point) => rateAt(point, layer) > 0),
   );
-  const top = roundUp(Math.max(...points.map(totalOf)));
+  const top = roundUp(Math.max(...points.map(heightOf)));
   const shown = points.find(({ at }) => at >= (state.cursor ?? Infinity)) ?? last;
   const x = ({ at }: Point) => (1000 * (at - from)) / span;
 
   // The shop lies at the bottom, as in the funnel.
   const edge = (stack: string[]) =>
     points.map((point) => {
-      const height = sum(stack.map((layer) => point.rates[layer] ?? 0)) / top;
+      const height = sum(stack.map((layer) => rateAt(point, layer))) / top;
       return `${x(point).toFixed(1)},${(100 - 100 * height).toFixed(1)}`;
     });
   const bands = layers.map((layer, index) => {
     const outline = [...edge(layers.slice(index)), ...edge(layers.slice(index + 1)).reverse()].join(' ');
-    return svg`<polygon points=${outline} .style=${`fill: ${colourOf(layer)}`} />`;
+    return svg`<polygon points=${outline} .style=${`fill: ${colourOfBand(layer)}`} />`;
   });
 
   const point = ({ offsetX, currentTarget }: PointerEvent) =>
     update({ cursor: from + (span * offsetX) / (currentTarget as Element).clientWidth });
   const step = ({ target }: Event) => update({ cursor: points[(target as HTMLInputElement).valueAsNumber]?.at });
   const leave = () => update({ cursor: undefined });
-  const summary = `${rate(totalOf(shown))} a second at ${timeOfDay(shown.at)}`;
+  const summary = `${rate(heightOf(shown) - shown.own_calls)} a second at this gateway, at ${timeOfDay(shown.at)}`;
 
   const body = html`
     <div class="chart">
@@ -60,7 +78,7 @@ export function traffic({ traffic: all, routes }: Figures): TemplateResult {
       </div>
     </div>
     <ul class="legend">
-      ${layers.map((layer) => html`<li>${swatch(layer)}${nameOf(layer)} <b>${rate(shown.rates[layer] ?? 0)}</b></li>`)}
+      ${layers.map((layer) => html`<li><i class="swatch" .style=${`color: ${colourOfBand(layer)}`}></i>${nameOf(layer)} <b>${rate(rateAt(shown, layer))}</b></li>`)}
     </ul>`;
   return panel('traffic', 'Traffic', body, hint(summary));
 }
