@@ -15,14 +15,15 @@ import { IMPORT_BODY } from './sales/import.js';
 import { saleEndpoints } from './sales/routes.js';
 import { settlementRoutes } from './settlements.js';
 import { assetAt } from './war-room/assets.js';
-import { figuresRoute } from './war-room/gather.js';
-import { History } from './war-room/history.js';
+import type { Monitor } from './war-room/monitor.js';
+import { warRoomEndpoints } from './war-room/routes.js';
 import { whoami } from './whoami.js';
 
 const MAX_CONNECTIONS = 1024;
 const HEADERS_TIMEOUT_MS = 10_000;
 
 export interface AdminSources extends SaleSources {
+  readonly monitor: Monitor;
   ready(): boolean;
   /** The admin routes of the live config. */
   routes(): readonly AdminRoute[];
@@ -34,7 +35,6 @@ export interface AdminSources extends SaleSources {
 export class AdminServer {
   readonly #config: AdminConfig;
   readonly #gateway: AdminSources;
-  readonly #history: History;
   /** Those that keep state between requests. */
   readonly #endpoints: readonly Endpoint[];
   readonly #stopping = new AbortController();
@@ -43,12 +43,7 @@ export class AdminServer {
   constructor(config: AdminConfig, gateway: AdminSources) {
     this.#config = config;
     this.#gateway = gateway;
-    this.#history = new History(async () => (gateway.ready() ? gateway.samples() : undefined));
-    this.#endpoints = [
-      whoami,
-      ...saleEndpoints(gateway, this.#stopping.signal),
-      endpointOf(figuresRoute(gateway, this.#history)),
-    ];
+    this.#endpoints = [whoami, ...saleEndpoints(gateway, this.#stopping.signal), ...warRoomEndpoints(gateway)];
     const limits = {
       headersTimeout: HEADERS_TIMEOUT_MS,
       // Each route has its own limit for a body. This is the longest.
@@ -65,12 +60,10 @@ export class AdminServer {
 
   async listen(): Promise<void> {
     await once(this.#server.listen(this.#config.listen), 'listening');
-    this.#history.start();
   }
 
   /** Lets requests in flight finish, which the store's time limit bounds. */
   async close(): Promise<void> {
-    this.#history.stop();
     this.#stopping.abort();
     if (!this.#server.listening) return;
     const timer = setTimeout(() => this.#server.closeAllConnections(), 1000);

@@ -1,4 +1,5 @@
 import { AdminServer } from '../admin/server.js';
+import type { Monitor } from '../admin/war-room/monitor.js';
 import type { Reloader } from './reloader.js';
 import type { Threads } from './threads.js';
 import type { Worker } from './worker.js';
@@ -8,6 +9,7 @@ export function createAdminPort(
   worker: Worker,
   threads: Threads,
   reloader: Reloader,
+  monitor: Monitor,
   ready: () => boolean,
 ): AdminServer | undefined {
   const { config, log } = worker;
@@ -18,6 +20,7 @@ export function createAdminPort(
     },
     log,
     storeAddress: { redis: config.redis, stateDir: config.stateDir, events: undefined },
+    monitor,
     ready,
     routes: () => [...(ready() ? reloader.adminRoutes : []), ...worker.live.routes.adminRoutes],
     samples: async () => [...(await threads.samples()), ...worker.samples(), ...reloader.samples()],

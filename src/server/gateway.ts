@@ -5,6 +5,7 @@ import type { Address } from '../config/schemas.js';
 import type { Source } from '../config/source.js';
 import { handlesWork } from '../lib/node-internals.js';
 import { createAdminPort } from './admin-port.js';
+import { createMonitor } from './monitor.js';
 import { type Reload, Reloader } from './reloader.js';
 import { rollOut } from './roll-out.js';
 import { inLockstep, Threads } from './threads.js';
@@ -50,7 +51,8 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
   const reloader = new Reloader(source, worker, threads);
   const warmUp = new WarmUp(worker);
   let ready = false;
-  const admin = createAdminPort(worker, threads, reloader, () => ready);
+  const monitor = createMonitor(worker, threads, reloader);
+  const admin = createAdminPort(worker, threads, reloader, monitor, () => ready);
 
   // Threads share the port by its descriptor, which only the private API gives.
   const usesHandles = await handlesWork();
@@ -93,6 +95,7 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
     signal?.removeEventListener('abort', interrupt);
   }
   ready = true;
+  monitor.start(listener.address.port);
 
   const stopWatching = watchConfig(reloader, worker);
   const url = urlOf(listener.address, config.tls ? 'https' : 'http');
@@ -108,7 +111,7 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
     stopWatching();
     // A load balancer needs time to see that we are not ready.
     await Promise.all([reloader.close(), warmUp.close(), sleep(worker.config.limits.drain_delay ?? 0)]);
-    await stopWorkers();
+    await Promise.all([monitor.stop(), stopWorkers()]);
     log.info({}, 'stopped');
   }
   return {
