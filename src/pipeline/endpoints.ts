@@ -9,7 +9,8 @@ export class Endpoints {
   readonly #byName = new Map<string, Pipeline & { layers: Layer[] }>();
 
   /** Layers that share a name run in turn. Replies are rendered and counted under the first one's route. */
-  add(name: string, { renderer, gatewayCounter, upstreamCounter }: Pipeline, layer: Layer): void {
+  add(name: string, { renderer, gatewayCounter, upstreamCounter }: Pipeline, own: Layer): void {
+    const layer = { ...own, requestCounter: own.requestCounter.forEndpoint() };
     const last = { ...layer, step: { onRequest: () => NOT_FOUND } };
     const pipeline = this.#byName.get(name) ?? { renderer, gatewayCounter, upstreamCounter, layers: [last] };
     pipeline.layers.splice(-1, 0, layer);

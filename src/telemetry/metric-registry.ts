@@ -144,25 +144,41 @@ class BucketHistogram implements Histogram {
   }
 }
 
+const ALL_REQUESTS = { name: 'sluice_requests_total', help: 'Requests, each counted once at the layer that ended it.' };
+const ENDPOINT_REQUESTS = {
+  name: 'sluice_endpoint_requests_total',
+  help: "The part of sluice_requests_total that was for Sluice's own addresses, such as a waiting room's polls.",
+};
+
 /** Counts the requests that one layer of one route ends. */
 export class RequestCounter {
   readonly #metrics: Metrics;
   readonly labels: { route: string; plugin: string };
   readonly #byOutcome = new Map<string, Counter>();
+  readonly #metric: typeof ALL_REQUESTS;
+  #alsoIn: RequestCounter | undefined;
 
-  constructor(metrics: Metrics, route: string, plugin: string) {
+  constructor(metrics: Metrics, route: string, plugin: string, metric = ALL_REQUESTS) {
     this.#metrics = metrics;
     this.labels = { route, plugin };
+    this.#metric = metric;
+  }
+
+  /** For an address under `/.sluice/`. Such a request was never meant for the shop, so it is also counted apart. */
+  forEndpoint(): RequestCounter {
+    const counter = new RequestCounter(this.#metrics, this.labels.route, this.labels.plugin);
+    counter.#alsoIn = new RequestCounter(this.#metrics, this.labels.route, this.labels.plugin, ENDPOINT_REQUESTS);
+    return counter;
   }
 
   count(outcome: string): void {
     let counter = this.#byOutcome.get(outcome);
     if (!counter) {
-      const help = 'Requests, each counted once at the layer that ended it.';
-      counter = this.#metrics.counter('sluice_requests_total', help, { ...this.labels, outcome });
+      counter = this.#metrics.counter(this.#metric.name, this.#metric.help, { ...this.labels, outcome });
       this.#byOutcome.set(outcome, counter);
     }
     counter.add(1);
+    this.#alsoIn?.count(outcome);
   }
 }
 

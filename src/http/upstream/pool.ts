@@ -3,18 +3,12 @@ import { buildConnector } from 'undici';
 import type { UpstreamConfig } from '../../config/config.js';
 import { SHARED_BUFFER_READS } from '../../lib/node-internals.js';
 import { throttleLog } from '../../lib/throttle.js';
-import {
-  type Histogram,
-  type Log,
-  type Metrics,
-  type Server,
-  WaitQueue,
-  type WaitQueueEntry,
-} from '../../sdk/index.js';
+import { type Log, type Metrics, type Server, WaitQueue, type WaitQueueEntry } from '../../sdk/index.js';
 import { forwardedLines } from '../header-rules.js';
 import { type Call, KEEP_ALIVE_MARGIN_MS, type Transfer } from './connection.js';
 import { FastConnection, type FastConnectionOwner } from './fast-connection.js';
 import { plainHead } from './request-head.js';
+import { ServerMetrics } from './server-metrics.js';
 import { ShopClient } from './shop-client.js';
 import { UndiciTransfer } from './undici-transfer.js';
 
@@ -46,8 +40,7 @@ export class Pool implements Server, FastConnectionOwner {
   /** The origins of all the upstream's servers. */
   readonly origins: readonly string[];
   readonly limits: UpstreamConfig;
-  /** In seconds. */
-  readonly latency: Histogram;
+  readonly metrics: ServerMetrics;
   readonly logFailure: (facts: object) => void;
   readonly #url: URL;
   /** Shared by all workers. */
@@ -77,11 +70,7 @@ export class Pool implements Server, FastConnectionOwner {
     this.limits = config;
     this.#url = new URL(origin);
     this.#callsBeforeFastLane = fastLane ? 0 : Infinity;
-    const help = "Time until the head of a server's answer, or until the timeout.";
-    this.latency = metrics.histogram('sluice_upstream_duration_seconds', help, {
-      upstream: config.name,
-      server: origin,
-    });
+    this.metrics = new ServerMetrics(metrics, { upstream: config.name, server: origin });
     this.#queue = new WaitQueue({ capacity: config.queue, maxWait: config.timeout }, (call) => call.onTimeout());
     this.logFailure = throttleLog((facts) => log.warn({ server: origin, ...facts }, 'upstream failed'));
     const { servername, ...tls } = config.tls ?? {};

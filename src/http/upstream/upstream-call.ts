@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Request } from '../../fields/request.js';
 import { type Failure, isBodiless, type Receiver, type ShopCall } from '../../pipeline/transport.js';
-import { refusal, type WaitQueueEntry } from '../../sdk/index.js';
+import { type Counter, refusal, type WaitQueueEntry } from '../../sdk/index.js';
 import { relayedHeaders } from '../header-rules.js';
 import type { Transfer, TransferError } from './connection.js';
 import type { Pool, PooledCall } from './pool.js';
@@ -36,6 +36,10 @@ export class UpstreamCall implements ShopCall, PooledCall {
   #transfer: Transfer | undefined;
   #isAwaitingClient = false;
   #answered = false;
+  /** The counter that the call adds to if it ends now. */
+  #result: Counter;
+  /** Whether the call is among its server's `waiting`. */
+  #isWaiting: boolean;
 
   constructor(pool: Pool, request: Request, receiver: Receiver, timeout: number) {
     this.#pool = pool;
@@ -43,6 +47,10 @@ export class UpstreamCall implements ShopCall, PooledCall {
     this.#receiver = receiver;
     this.hasDeadline = receiver.isTooLate !== undefined;
     this.offersUpgrade = receiver.onUpgrade !== undefined;
+    this.#result = pool.metrics.abandoned;
+    // A streamed upload goes at the client's pace, which says nothing of the shop.
+    this.#isWaiting = !request.hasBody || Boolean(request.bytes);
+    if (this.#isWaiting) pool.metrics.waiting++;
     this.#timer = setTimeout(timeOut, timeout, this);
     const entry = pool.send(this);
     if (entry === 'full') queueMicrotask(() => this.#fail(QUEUE_FULL));
@@ -77,6 +85,7 @@ export class UpstreamCall implements ShopCall, PooledCall {
       return true;
     }
     this.#transfer = undefined;
+    this.#result = this.#pool.metrics.notSent;
     const receiver = this.#end();
     if (receiver) {
       // The shop cannot act on a request whose last byte is never written, so it counts as unsent.
@@ -96,7 +105,9 @@ export class UpstreamCall implements ShopCall, PooledCall {
     // An answer that changes parsers between two chunks brings a stand-in for the head that it has had.
     if (this.#answered || !this.#receiver) return;
     this.#recordLatency();
+    this.#stopWaiting();
     this.#answered = true;
+    this.#result = status < 500 ? this.#pool.metrics.answered : this.#pool.metrics.serverError;
     clearTimeout(this.#timer);
     const timeLeft = this.#receiver.timeLeft?.();
     if (timeLeft !== undefined)
@@ -112,6 +123,7 @@ export class UpstreamCall implements ShopCall, PooledCall {
 
   onUpgrade(lines: string[], socket: Duplex): void {
     this.#transfer = undefined;
+    this.#result = this.#pool.metrics.answered;
     const onUpgrade = this.#end()?.onUpgrade;
     socket.on('error', () => {});
     if (onUpgrade) onUpgrade(relayedHeaders(lines).headers, socket);
@@ -136,22 +148,30 @@ export class UpstreamCall implements ShopCall, PooledCall {
   #fail(failure: Failure, cause?: string): void {
     const receiver = this.#receiver;
     if (!receiver) return;
+    const { failed, timedOut, notSent } = this.#pool.metrics;
+    if (failure.fault === 'upstream') this.#result = failure === FAILURES.timed_out ? timedOut : failed;
+    else if (failure === QUEUE_FULL) this.#result = notSent;
+    if (failure === FAILURES.timed_out) this.#recordLatency();
     this.cancel();
-    if (failure === FAILURES.timed_out && !this.#answered) this.#recordLatency();
     if (cause) this.#pool.logFailure({ cause });
     receiver.onFailure(failure);
   }
 
-  /** A streamed upload goes at the client's pace, which says nothing of the shop. */
   #recordLatency(): void {
-    if (!this.request.hasBody || this.request.bytes)
-      this.#pool.latency.observe((performance.now() - this.#startedAt) / 1000);
+    if (this.#isWaiting) this.#pool.metrics.latency.observe((performance.now() - this.#startedAt) / 1000);
+  }
+
+  #stopWaiting(): void {
+    if (this.#isWaiting) this.#pool.metrics.waiting--;
+    this.#isWaiting = false;
   }
 
   #end(): Receiver | undefined {
     const receiver = this.#receiver;
     this.#receiver = undefined;
     clearTimeout(this.#timer);
+    this.#stopWaiting();
+    if (receiver) this.#result.add(1);
     return receiver;
   }
 }
