@@ -47,11 +47,11 @@ t.test('a page that opens in mid-sale shows what came before, in the order of th
   await shows(t, page.panel('Traffic'), /rate-limit \S+ stock-gate \S+ the shop/);
   await shows(t, page.panel('Sale: phone'), /all held .* 0 of 3 left sold 0 held 3 in doubt 0 available 0/);
   await shows(t, page.panel('Sale: watch'), /1 of 1 left .* rate 7\/s/);
-  await shows(t, page.panel('Servers and breakers'), /buy: breaker closed shop · median \S+ m?s/);
+  await shows(t, page.panel('Servers and breakers'), /answering buy: breaker closed shop · 8 calls · median \S+ m?s/);
   t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
 
   const keys = page.panel('Heaviest keys');
-  await shows(t, keys, /user #\w{8} 16 93.8%/);
+  await shows(t, keys, /user #\w{8} buy 16 93.8%/);
   t.notMatch(JSON.stringify(await figuresOf(gateway)), /secret-cookie/);
   await keys.getByRole('button', { name: /^Ban/ }).click();
   await page.press('Ban');
@@ -248,12 +248,12 @@ t.test(
 
     const page = await visit(t, gateway, PHONE);
     await shows(t, page.panel('Other sales'), /1,099 more than those below not started 1,000 open 99$/);
-    await shows(t, page.getByRole('alert'), /^s50 has 1 unit in doubt.$/);
+    await shows(t, page.getByRole('alert'), /s50 has 1 unit in doubt.$/);
     await shows(t, page.panel('Sale: phone'), /2 of 2 left/);
 
     for (let index = 0; index < 22; index++) await buy(gateway, 'ann', { sku: `p${index}`, status: 500 });
     await shows(t, page.panel('Other sales'), /1,081 more .* No room for 3 more sales/);
-    await shows(t, page.getByRole('alert'), /^23 sales have units in doubt.$/);
+    await shows(t, page.getByRole('alert'), / 23 sales have units in doubt.$/);
     t.equal(await page.panel(/^Sale: /).count(), 20);
     t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
 

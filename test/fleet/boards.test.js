@@ -72,7 +72,7 @@ t.test("what a gateway wrote before it first reached Redis is moved to Redis's c
 t.test('a board is shared with a gateway of the last release, and opening it writes nothing', async (t) => {
   const redis = await startRedis(t);
   const gateway = await startSkewed(t, redis, 0);
-  t.equal(await redis.call('DBSIZE'), 0);
+  t.same(await redis.call('KEYS', '*{:board*'), []);
   const released = await spawnGateway(t, configWith(redis.url), { cli: await releasedCli() });
   await setSwitch(released, true);
   await until(() => isOn(gateway));

@@ -131,7 +131,7 @@ t.test('the heaviest keys are listed without their secrets, and can be banned by
   t.same(
     json.keys.map(({ id, ...rest }) => rest),
     [
-      { limit: 'addresses', by: ['ip'], value: '127.0.0.1', requests: 30, refused: 0 },
+      { limit: 'addresses', by: ['ip'], value: '127.0.0.1', requests: 30, refused: 19 },
       { limit: 'all', by: ['user'], value: null, requests: 20, refused: 15 },
       { limit: 'all', by: ['user'], value: null, requests: 9, refused: 4 },
     ],

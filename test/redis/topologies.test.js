@@ -18,7 +18,7 @@ for (const topology of [standalone, sentinel, cluster]) {
     const gateways = [await startGateway(t, config), await startGateway(t, config)];
     for (const gateway of gateways) await sellOne(gateway);
     await until(async () => (await gateways[0].metric('sluice_stock_units', { state: 'sold' })) === 2);
-    t.ok((await master.call('KEYS', '*')).every((key) => /^shop:{(phone|:catalogue)}:/.test(key)));
+    t.ok((await master.call('KEYS', '*')).every((key) => /^shop:{(phone|:catalogue|:gateways)}:/.test(key)));
     t.equal(await master.call('EXISTS', 'shop:{phone}:sale'), 1);
 
     await failOver?.();

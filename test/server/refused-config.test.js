@@ -51,7 +51,8 @@ onBothLedgers(t, 'a refused reload opens no sale, restocks none, and checks no s
   const gateway = await startGateway(t, saleConfig({ shop, watch: 'off', ...ledger }));
   const stored = async () => [
     readdirSync(stateDirOf(gateway), { recursive: true }).sort(),
-    (await redis?.call('KEYS', '*'))?.sort(),
+    // A running gateway reports on itself, whatever a reload does.
+    (await redis?.call('KEYS', '*'))?.filter((key) => !key.includes('{:gateways}')).sort(),
   ];
   const before = await stored();
   t.match(await apply(gateway, refused(config(1000))), { status: 400, text: /not today/ });

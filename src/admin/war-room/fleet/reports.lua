@@ -23,7 +23,6 @@ if ARGV[1] == 'write' then
   redis.call('ZADD', HEARD, now, gateway)
   forget(redis.call('ZRANGEBYSCORE', HEARD, '-inf', now - keep_ms))
   forget(redis.call('ZRANGE', HEARD, 0, -max_gateways - 1))
-  for _, key in ipairs(KEYS) do redis.call('PEXPIRE', key, keep_ms) end
   return nil
 end
 
