@@ -8,6 +8,7 @@ import { lifecycleOf } from './lifecycle.js';
 import { Locator } from './locator.js';
 import { checkAgreement, type RoomOptions, type RoomTerms, schema, termsOf } from './options.js';
 import { WaitingPage } from './page.js';
+import { PassOwners } from './pass-owners.js';
 import { andThen } from './position.js';
 import { Room } from './room.js';
 import { WITHDRAWN } from './store/model.js';
@@ -37,11 +38,11 @@ function setUp(options: RoomOptions, host: Host, rooms: Map<string, RoomSetup>):
   const room = new Room(sale, termsOf(options, sale, host), host);
   const locator = new Locator(room, host);
   const answers = new Answers(room, new WaitingPage(room.path, host, room.terms));
-  const passes = new WeakMap();
-  const handlers = { route: guard(room, locator, answers), claims: guardClaims(room, passes) };
+  const parts = { room, locator, answers, owners: new PassOwners(room, host), passes: new WeakMap() };
+  const handlers = { route: guard(parts), claims: guardClaims(parts) };
   rooms.set(options.sale, { room, route: host.route, handlers });
 
-  sale.door = door(room, locator, answers, host.buyers, passes);
+  sale.door = door(parts, host.buyers);
   sale.passUntil = (request) => {
     const pass = locator.passOf(request);
     return pass.state === WITHDRAWN ? 0 : pass.until;

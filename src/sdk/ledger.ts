@@ -101,6 +101,8 @@ export interface Sale {
   /** Whether the buyer holds units that are in no order yet. Like `trim` and `move`, a no-op during an outage. */
   holds(user: string): Promise<boolean>;
   claimsOfOrder(order: string): Promise<OrderClaim[] | Refusal>;
+  /** These claims, and whether each is still this buyer's. Those that cannot be read, as in an outage, are left out. */
+  claimsById(ids: readonly string[], user: string): Promise<(OrderClaim & { readonly isOwn: boolean })[]>;
   /** Frees what the buyer holds beyond `quantity`. */
   trim(user: string, quantity: number, sku?: string): Promise<void>;
   /** A buyer's open claims follow them to a new id. */

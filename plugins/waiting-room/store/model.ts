@@ -91,6 +91,8 @@ export type Eviction = [number: number, barredUntil: number];
 export type Spent = [number: number, place: number];
 /** A buyer has another id, which takes over their number unless it has one. */
 export type Move = [from: string, to: string];
+/** Among the buyers' numbers, the name under which the store notes that this number has moved. No alias has a space. */
+export const movedMarker = (number: number): string => `moved ${number}`;
 export type Pass = [place: number, until: number];
 
 export interface Join {

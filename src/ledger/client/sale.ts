@@ -15,7 +15,7 @@ import {
 import { announcingCommands } from '../events/announcements.js';
 import type { Command, CommandResult } from '../model/commands.js';
 import { buyerOf, uniqueId } from '../model/ids.js';
-import { isTaken, orderKey } from '../model/records.js';
+import { type Claim, isTaken, orderKey } from '../model/records.js';
 import { LiveQueue } from '../queue/order-queue.js';
 import { type SaleClient, SETTLE_MARGIN_MS } from './sale-client.js';
 import type { SaleClients } from './sale-clients.js';
@@ -27,6 +27,8 @@ export function lookalikeOf(order: string): string | undefined {
   const number = String(Math.abs(Math.trunc(Number.parseFloat(order))));
   return number === 'NaN' || number === order ? undefined : number;
 }
+
+const withUnits = ({ id, state, quantity }: Claim): OrderClaim => ({ id, state, units: isTaken(state) ? quantity : 0 });
 
 /** A sale as plugins see it. */
 export class LiveSale implements Sale {
@@ -232,7 +234,13 @@ export class LiveSale implements Sale {
   async claimsOfOrder(order: string): Promise<OrderClaim[] | Refusal> {
     const result = await this.saleClient.ask({ op: 'find', order: orderKey(order) });
     if (result instanceof Refusal) return result;
-    return (result.found ?? []).map(({ id, state, quantity }) => ({ id, state, units: isTaken(state) ? quantity : 0 }));
+    return (result.found ?? []).map(withUnits);
+  }
+
+  async claimsById(ids: readonly string[], user: string): Promise<(OrderClaim & { isOwn: boolean })[]> {
+    const results = await Promise.all(ids.map((id) => this.saleClient.ask({ op: 'find', id })));
+    const claims = results.flatMap((result) => (result instanceof Refusal ? [] : (result.found ?? [])));
+    return claims.map((claim) => ({ ...withUnits(claim), isOwn: claim.buyer === buyerOf(user) }));
   }
 
   async trim(user: string, quantity: number, sku?: string): Promise<void> {

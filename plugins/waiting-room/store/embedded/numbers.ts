@@ -6,6 +6,7 @@ import {
   capacityOf,
   INVITATION_USED,
   type Join,
+  movedMarker,
   NOT_INVITED,
   ROOM_FULL,
   type SyncRequest,
@@ -35,6 +36,7 @@ export function move(line: StoredLine, from: string, to: string): void {
   if (!number || numbers.get(to)) return;
   line.record(['join', to, number, '']);
   line.record(['join', from, 0, '']);
+  line.record(['join', movedMarker(number), number, '']);
   const entry = entries.get(number);
   if (entry) line.record(['entry', number, to, entry]);
 }

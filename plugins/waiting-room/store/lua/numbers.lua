@@ -36,6 +36,7 @@ local function move(from, to)
   local number = number_of(from)
   if not number or number_of(to) then return end
   redis.call('HDEL', NUMBERS, from)
+  set_number('moved ' .. number, number)
   set_number(to, number, redis.call('HGET', ENTRIES, number))
 end
 
