@@ -15,8 +15,6 @@ const MAX_ACCEPTING_MS = 8;
  * than the same code in a loop.
  */
 class Batch {
-  /** Rounds so far. */
-  count = 0;
   #working: Batched[] = [];
   #afterWork: (() => void)[] = [];
   #flushing: Batched[] = [];
@@ -60,7 +58,6 @@ class Batch {
       return;
     }
     this.#acceptingSince = undefined;
-    this.count++;
     // Both lists may grow while they are walked.
     for (const member of this.#working) member.work();
     this.#working = [];

@@ -1,4 +1,5 @@
 import type { Config, Limits } from '../config/config.js';
+import type { Request } from '../fields/request.js';
 import type { FieldSources } from '../fields/sources.js';
 import type { Router } from '../routing/router.js';
 import type { Clock } from '../sdk/index.js';
@@ -19,6 +20,8 @@ export interface PipelineContext {
   readonly forwarder: Forwarder;
   readonly clock: Clock;
   readonly lag: LagGuard;
+  /** Asked in an overload, for each request that would have to queue. Those that it picks start at once. */
+  readonly priority: { takePriority(request: Request): boolean } | undefined;
   readonly onError: (error: unknown) => void;
   /** Exchanges whose watchers have not all ended. They can outlive their connections. */
   inFlight: number;

@@ -142,15 +142,31 @@ export class Exchange implements RelayOwner {
         () => this.#route(paths),
         (error) => this.#fail(error),
       );
-    } else if (found && !found.isNeverShed && this.#context.lag.sheds()) {
-      this.answer(OVERLOADED, found.gatewayCounter, REFUSED);
-    } else if (found) {
-      this.request.route = found;
-      this.request.servers = found.nextServers();
-      this.#run(found, 0);
-    } else {
+    } else if (!found) {
       this.answer(NO_ROUTE, this.#replyContext.gatewayCounter, REFUSED);
+    } else if (found.isUrgent || this.#context.lag.admits()) {
+      this.#enter(found);
+    } else {
+      this.#enqueue(found);
     }
+  }
+
+  #enqueue(route: RoutedPipeline): void {
+    const { lag, priority } = this.#context;
+    if (lag.lagging && priority?.takePriority(this.request)) {
+      this.#enter(route);
+      return;
+    }
+    lag.enqueue({
+      run: () => this.#enter(route),
+      shed: () => this.answer(OVERLOADED, route.gatewayCounter, REFUSED),
+    });
+  }
+
+  #enter(route: RoutedPipeline): void {
+    this.request.route = route;
+    this.request.servers = route.nextServers();
+    this.#run(route, 0);
   }
 
   /** An endpoint reads no body, but may ask who the buyer is. */

@@ -1,72 +1,126 @@
 import { threadId } from 'node:worker_threads';
+import type { Limits } from '../config/config.js';
+import { TICK_MS } from '../lib/overload-detector.js';
+import { SheddingQueue } from '../lib/shedding-queue.js';
 import { throttleLog } from '../lib/throttle.js';
 import type { Histogram, Log, Metrics } from '../sdk/index.js';
 
-const CHECK_INTERVAL_MS = 100;
+/**
+ * A round starts chains for this long, and no more than this many: most of what a request costs may come in later
+ * rounds, with the answers of the store and the shop.
+ */
+const SLICE_MS = 2;
+const SLICE_REQUESTS = 64;
 
-/** One stall, such as a garbage collection or a reload, is no overload. */
-const MIN_LATE_TICKS = 3;
+/** Even a queue that shrinks keeps no request for longer. */
+const MAX_WAIT_MS = 10_000;
 
-/** The guard switches off after this many ticks with nothing to shed. */
-const COOLDOWN_TICKS = 10;
+/** The rounds in which a worker reads, handles and writes. */
+export interface Rounds {
+  /** Calls `task` in the next round, once its bytes have been handled. */
+  afterWork(task: () => void): void;
+}
+
+/** A request that waits for its turn. It gets one of the two calls. */
+export interface QueuedRequest {
+  run(): void;
+  shed(): void;
+}
+
+interface LagGuardOptions {
+  readonly log: Log;
+  readonly metrics: Metrics;
+  readonly rounds: Rounds;
+}
 
 /**
- * Protects one worker from more work than it can do. While its event loop keeps running late, each turn of the loop
- * takes requests for half of the allowed lag, and sheds the rest. So the worker stays busy, and stays responsive.
+ * Protects one worker from more work than it can do. Each round starts only a slice of the requests, and the rest queue
+ * in the order of their arrival. Rounds thus stay short, a request that has started ends soon, and the queue shows how
+ * far the worker lags. In an overload, those that have queued for too long are shed.
  */
 export class LagGuard {
-  lagging = false;
-  readonly #maxLag: number;
-  readonly #warn: (facts: object) => void;
+  readonly #isOff: boolean;
+  readonly #rounds: Rounds;
+  readonly #queue: SheddingQueue<QueuedRequest>;
   readonly #lags: Histogram;
-  #lateTicks = 0;
-  #ticksSinceShed = 0;
-  #turnDeadline: number | undefined;
+  /** `#endRound` is due. */
+  #isScheduled = false;
+  #sliceEnd = 0;
+  #sliceLeft = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(maxLag: number | 'off', log: Log, metrics: Metrics) {
+  constructor({ loop_lag, connections }: Limits, { log, metrics, rounds }: LagGuardOptions) {
     const help = "How late a worker's event loop runs a timer that is due ten times a second.";
+    const warn = throttleLog((facts) => log.warn(facts, 'the event loop lags; shedding requests'));
     this.#lags = metrics.histogram('sluice_event_loop_lag_seconds', help, { worker: String(threadId) });
-    this.#maxLag = maxLag === 'off' ? Infinity : maxLag;
-    this.#warn = throttleLog((facts) => log.warn(facts, 'the event loop lags; shedding requests'));
+    this.#isOff = loop_lag === 'off';
+    this.#rounds = rounds;
+    this.#queue = new SheddingQueue({
+      capacity: connections,
+      maxWait: MAX_WAIT_MS,
+      toleratedWait: () => loop_lag,
+      onShed: (request) => request.shed(),
+      onOverload: (wait) => warn({ lag: Math.round(wait) }),
+    });
+  }
+
+  get lagging(): boolean {
+    return this.#queue.isOverloaded;
   }
 
   start(): void {
     let last = performance.now();
     this.#timer = setInterval(() => {
       const now = performance.now();
-      this.#tick(now - last - CHECK_INTERVAL_MS);
+      this.#lags.observe(Math.max(0, now - last - TICK_MS) / 1000);
       last = now;
-    }, CHECK_INTERVAL_MS).unref();
+      this.#queue.review();
+    }, TICK_MS).unref();
   }
 
   stop(): void {
     clearInterval(this.#timer);
   }
 
-  sheds(): boolean {
-    if (!this.lagging) return false;
-    const now = performance.now();
-    if (this.#turnDeadline === undefined) {
-      this.#turnDeadline = now + this.#maxLag / 2;
-      setImmediate(() => {
-        this.#turnDeadline = undefined;
-      });
-    }
-    if (now <= this.#turnDeadline) return false;
-    this.#ticksSinceShed = 0;
+  /** Whether a new request may start at once. If not, it is for `enqueue`. */
+  admits(): boolean {
+    if (this.#isOff) return true;
+    this.#queue.countArrival();
+    if (this.#queue.length > 0) return false;
+    if (this.#isScheduled) return this.#takeTurn();
+    this.#startSlice();
+    this.#schedule();
     return true;
   }
 
-  #tick(lag: number): void {
-    this.#lags.observe(Math.max(0, lag) / 1000);
-    this.#lateTicks = lag > this.#maxLag ? this.#lateTicks + 1 : 0;
-    if (this.#lateTicks >= MIN_LATE_TICKS) {
-      if (!this.lagging) this.#warn({ lag: Math.round(lag) });
-      this.lagging = true;
-      this.#ticksSinceShed = 0;
-    } else if (++this.#ticksSinceShed > COOLDOWN_TICKS) {
-      this.lagging = false;
-    }
+  enqueue(request: QueuedRequest): void {
+    this.#queue.join(request);
+    this.#schedule();
   }
+
+  #startSlice(): void {
+    this.#sliceEnd = performance.now() + SLICE_MS;
+    this.#sliceLeft = SLICE_REQUESTS - 1;
+  }
+
+  #takeTurn(): boolean {
+    return this.#sliceLeft-- > 0 && performance.now() < this.#sliceEnd;
+  }
+
+  #schedule(): void {
+    if (!this.#isScheduled) this.#rounds.afterWork(this.#endRound);
+    this.#isScheduled = true;
+  }
+
+  readonly #endRound = (): void => {
+    const queue = this.#queue;
+    if (queue.length > 0) {
+      this.#startSlice();
+      do queue.shift()?.run();
+      while (queue.length > 0 && this.#takeTurn());
+      queue.shedLate();
+    }
+    this.#isScheduled = false;
+    if (queue.length > 0) this.#schedule();
+  };
 }

@@ -29,8 +29,6 @@ export interface Pipeline extends ReplyContext {
 export interface RoutedPipeline extends Pipeline, Routable {
   /** The pipeline of a plugin's own requests, which has only the steps that choose the server. */
   readonly subrequests: Pipeline;
-  /** Its requests are served even while the worker is overloaded. */
-  readonly isNeverShed: boolean;
   /** The servers for the next request, best first. */
   readonly nextServers: () => readonly Server[];
 }

@@ -28,7 +28,7 @@ export interface Routable {
   readonly guards: boolean;
   /** It refuses a request whose match depends on how the shop reads it. */
   readonly isStrict: boolean;
-  /** Its large bodies are parsed before those of other routes. */
+  /** It takes or reports payments. Its requests are never shed, and its large bodies are parsed first. */
   readonly isUrgent: boolean;
 }
 

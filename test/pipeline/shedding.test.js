@@ -21,7 +21,7 @@ for (const place of ['unshift', 'push']) {
   });
 }
 
-t.test('a worker that lags sheds, still serves checkouts and the admin port, and recovers', async (t) => {
+t.test('a worker that lags sheds, still serves payers and the admin port, and recovers', async (t) => {
   const slow = writePlugin(t, 'slow', (_options, _host, { reply }) => ({
     onRequest() {
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
@@ -31,6 +31,8 @@ t.test('a worker that lags sheds, still serves checkouts and the admin port, and
   const shop = await startShop(t);
   const config = saleConfig({ shop, on_success: 'hold', plugins: [slow], limits: { loop_lag: '20ms' } });
   config.routes[2].chain = ['slow'];
+  const settle = { order: 'body.id', cancel: { 'body.state': 'cancelled' }, success: { status: 200 } };
+  config.routes.unshift({ name: 'callback', match: { path: '/callback' }, chain: [{ settle }] });
   const gateway = await spawnGateway(t, config);
   await until(async () => (await buy(gateway, 'holder')).status === 200);
 
@@ -44,6 +46,11 @@ t.test('a worker that lags sheds, still serves checkouts and the admin port, and
     const from = results.length;
     const strangers = await inParallel(20, 20, async (user) => (await pay(gateway, user)).result);
     t.same(new Set(strangers), new Set(['no_claim']));
+    const resultsOf = async (path, options) =>
+      new Set(await inParallel(20, 20, async () => (await gateway.send(path, options)).result));
+    t.same(await resultsOf('/callback', { json: { id: 7, state: 'cancelled' } }), new Set([200]));
+    t.same(await resultsOf('/cart', { user: 'holder' }), new Set([200]));
+    t.ok((await resultsOf('/cart', { user: 'stranger' })).has('overloaded'));
     t.equal((await pay(gateway, 'holder')).result, 200);
     await until(async () => (await gateway.metric('sluice_workers_lagging')) === 1);
     await until(() => results.includes(200, from));
@@ -54,6 +61,17 @@ t.test('a worker that lags sheds, still serves checkouts and the admin port, and
   await until(async () => (await gateway.metric('sluice_workers_lagging')) === 0);
   t.ok(gateway.logged(/event loop lags/).length > 0);
   t.ok(await gateway.metric('sluice_requests_total', { route: 'rest', plugin: 'gateway', outcome: 'overloaded' }));
+});
+
+t.test('a burst that takes longer than loop_lag is served whole', async (t) => {
+  const slow = writePlugin(t, 'slow', (_options, _host, { reply }) => ({
+    onRequest() {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+      return reply({});
+    },
+  }));
+  const gateway = await startGateway(t, { plugins: [slow], chain: ['slow'], limits: { loop_lag: '20ms' } });
+  t.same(new Set(await inParallel(60, 60, async () => (await gateway.send('/')).result)), new Set([200]));
 });
 
 t.test('loop_lag is a duration, or off', async (t) => {

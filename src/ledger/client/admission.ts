@@ -1,4 +1,5 @@
-import { type Refusal, STOCK_REFUSALS, WaitQueue } from '../../sdk/index.js';
+import { SheddingQueue } from '../../lib/shedding-queue.js';
+import { type Refusal, STOCK_REFUSALS } from '../../sdk/index.js';
 
 const MAX_CALLS = 100;
 const MAX_WAITING = 20_000;
@@ -14,25 +15,32 @@ interface AdmissionWaiter {
   resolve(refusal: Refusal | undefined): void;
 }
 
+interface AdmissionOptions {
+  readonly maxWait?: number;
+  /** With it, requests are shed early when they keep coming faster than the store takes calls. */
+  readonly toleratedWait?: () => number | 'off';
+}
+
 /**
  * Admits only as many store calls as could still succeed, so that the store's load follows the stock, not the demand.
  * The rest wait in order, to take the place of one that fails or to be refused here.
  */
 export class Admission {
   readonly #estimate: StockEstimate;
-  readonly #queue: WaitQueue<AdmissionWaiter>;
+  readonly #queue: SheddingQueue<AdmissionWaiter>;
   #calls = 0;
   #units = 0;
 
-  constructor(estimate: StockEstimate, maxWait = MAX_WAIT_MS) {
-    this.#queue = new WaitQueue({ capacity: MAX_WAITING, maxWait }, ({ resolve }) =>
-      resolve(STOCK_REFUSALS.overloaded),
-    );
+  constructor(estimate: StockEstimate, { maxWait = MAX_WAIT_MS, toleratedWait = () => 'off' }: AdmissionOptions = {}) {
+    const onShed = ({ resolve }: AdmissionWaiter) => resolve(STOCK_REFUSALS.overloaded);
+    this.#queue = new SheddingQueue({ capacity: MAX_WAITING, maxWait, toleratedWait, onShed });
     this.#estimate = estimate;
   }
 
   /** `call` must have brought the estimate up to date by the time it resolves. */
   async run<T>(quantity: number, call: () => Promise<T>): Promise<T | Refusal> {
+    this.#queue.review();
+    this.#queue.countArrival();
     const isAdmitted = this.#queue.length === 0 && !this.#estimate.refuses(quantity) && this.#admit(quantity);
     const refusal = isAdmitted ? undefined : await this.#wait(quantity);
     if (refusal) return refusal;
@@ -49,10 +57,12 @@ export class Admission {
   review(): void {
     for (let waiter = this.#queue.first; waiter; waiter = this.#queue.first) {
       const refusal = this.#estimate.refuses(waiter.quantity);
-      if (!refusal && !this.#admit(waiter.quantity)) return;
+      if (!refusal && !this.#admit(waiter.quantity)) break;
       this.#queue.shift();
       waiter.resolve(refusal);
     }
+    // Waiting for the last units to be decided is no overload.
+    if (this.#calls >= MAX_CALLS) this.#queue.shedLate();
   }
 
   /** Returns false if there is no room for the call. */
@@ -65,8 +75,8 @@ export class Admission {
 
   #wait(quantity: number): Promise<Refusal | undefined> {
     return new Promise((resolve) => {
-      if (this.#queue.join({ quantity, resolve })) this.review();
-      else resolve(STOCK_REFUSALS.overloaded);
+      this.#queue.join({ quantity, resolve });
+      this.review();
     });
   }
 }

@@ -45,6 +45,7 @@ export class LiveLedger implements Ledger {
   readonly inFile: readonly LiveSale[];
   readonly #configs: readonly SaleConfig[];
   readonly #campaigns: Config['campaigns'];
+  readonly #loopLag: Config['limits']['loop_lag'];
   /** Each config has its own, since plugins set their `door`. */
   readonly #sales = new Map<string, LiveSale>();
   /** The sales that plugins have asked for by name. */
@@ -52,8 +53,12 @@ export class LiveLedger implements Ledger {
   #listing: { version: number; sales: readonly LiveSale[]; catalogue?: Catalogue };
   #isLive = false;
 
-  constructor({ sales: configs, campaigns }: Pick<Config, 'sales' | 'campaigns'>, saleClients: SaleClients) {
+  constructor(
+    { sales: configs, campaigns, limits }: Pick<Config, 'sales' | 'campaigns' | 'limits'>,
+    saleClients: SaleClients,
+  ) {
     this.#campaigns = campaigns;
+    this.#loopLag = limits.loop_lag;
     this.saleClients = saleClients;
     this.#configs = configs;
     this.inFile = configs.map((config) => Object.assign(this.saleOf(saleClients.viewOf(config)), { proposed: config }));
@@ -169,6 +174,7 @@ export class LiveLedger implements Ledger {
   commit(): Promise<void> {
     this.#isLive = true;
     this.saleClients.campaigns = this.#campaigns;
+    this.saleClients.loopLag = this.#loopLag;
     for (const sale of this.inFile) sale.proposed = undefined;
     return this.saleClients.apply(this.#configs, this.#named);
   }

@@ -43,7 +43,7 @@ export class SaleClient {
   isAnnounced = false;
   readonly #announcements = new Coalescer(() => this.#announce());
 
-  constructor(view: SaleView, context: SyncContext, recovery: RecoveryTasks) {
+  constructor(view: SaleView, context: SyncContext, recovery: RecoveryTasks, loopLag: () => number | 'off') {
     this.name = view.config.name;
     this.#context = context;
     this.#recovery = recovery;
@@ -53,14 +53,14 @@ export class SaleClient {
       this.#lookups.review();
       recovery.onChange(this.sync);
     });
-    this.#claims = new Admission(view);
+    this.#claims = new Admission(view, { toleratedWait: loopLag });
     const withSpare = {
       get available() {
         return view.available + SPARE_LOOKUPS;
       },
       refuses: (quantity: number) => view.refuses(quantity),
     };
-    this.#lookups = new Admission(withSpare, MAX_LOOKUP_WAIT_MS);
+    this.#lookups = new Admission(withSpare, { maxWait: MAX_LOOKUP_WAIT_MS });
     this.#holders = new Admission({ available: 0, refuses: () => view.outage });
   }
 

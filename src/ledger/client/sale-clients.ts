@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { threadId } from 'node:worker_threads';
-import type { Config, EventsConfig, SaleConfig } from '../../config/config.js';
+import type { Config, EventsConfig, Limits, SaleConfig } from '../../config/config.js';
 import type { CampaignConfig } from '../../config/sales.js';
 import { within } from '../../lib/deadline.js';
 import { MetricRegistry, type Sample } from '../../telemetry/metric-registry.js';
@@ -39,6 +39,8 @@ export class SaleClients {
   version = 0;
   /** Those of the live config. */
   campaigns: ReadonlyMap<string, CampaignConfig> = new Map();
+  /** `limits.loop_lag` of the live config. */
+  loopLag: Limits['loop_lag'] = 'off';
   readonly #context: SyncContext;
   readonly #sales: SalesByName;
   #fileSales: FileSales | undefined;
@@ -117,7 +119,8 @@ export class SaleClients {
   }
 
   clientOf(view: SaleView): SaleClient {
-    const client = this.#clients.get(view.config.name) ?? new SaleClient(view, this.#context, this.#recovery);
+    const client =
+      this.#clients.get(view.config.name) ?? new SaleClient(view, this.#context, this.#recovery, () => this.loopLag);
     this.#clients.set(view.config.name, client);
     return client;
   }

@@ -6,6 +6,7 @@ import type { FieldScope } from '../../fields/compile.js';
 import type { Request } from '../../fields/request.js';
 import { FieldSources } from '../../fields/sources.js';
 import { Switches } from '../../fleet/switches.js';
+import { batch } from '../../http/batch.js';
 import { TaskScope } from '../../lib/task-scope.js';
 import { throttleLog } from '../../lib/throttle.js';
 import type { PipelineContext } from '../../pipeline/context.js';
@@ -23,6 +24,7 @@ import { RequestCounter } from '../../telemetry/metric-registry.js';
 import { AccountBuyers } from '../buyers/account-buyers.js';
 import { Accounts } from '../buyers/accounts.js';
 import { loginWatcher } from '../buyers/login-watcher.js';
+import { trackHolders } from '../buyers/recent-holders.js';
 import { SessionBuyers } from '../buyers/session-buyers.js';
 import { setUpBuyerStatus } from '../buyers/status/index.js';
 import { createHost, type SharedByHosts } from './host.js';
@@ -91,7 +93,8 @@ export class LoadedRoutes implements SharedByHosts {
       requestIds: config.requestId,
       forwarder,
       clock,
-      lag: new LagGuard(limits.loop_lag, log, metrics),
+      lag: new LagGuard(limits, { log, metrics, rounds: batch }),
+      priority: limits.loop_lag === 'off' ? undefined : trackHolders(this.routes, this.sources, services),
       onError: (err) => logError({ err }),
       inFlight: 0,
     };

@@ -60,7 +60,6 @@ export class Route implements RoutedPipeline {
   guards = false;
   isStrict = false;
   isUrgent = false;
-  isNeverShed = false;
 
   readonly #services: Services;
   readonly #appended: { entry: ChainEntry; owner: Route }[] = [];
@@ -118,8 +117,7 @@ export class Route implements RoutedPipeline {
     this.hasChain = chain.length > 0;
     this.guards = chain.some(({ stock }) => stock.guards);
     this.isStrict = this.guards || chain.some(({ plugin }) => plugin === 'waiting-room');
-    this.isNeverShed = chain.some(({ stock }) => stock.pays);
-    this.isUrgent = this.isNeverShed || chain.some(({ stock }) => stock.confirms);
+    this.isUrgent = chain.some(({ plugin, stock }) => stock.pays || stock.confirms || plugin === 'settle');
     this.#checkDeferring();
   }
 

@@ -1,0 +1,87 @@
+/** How often the detector is given the state of a busy queue. */
+export const TICK_MS = 100;
+
+/** A queue counts as growing after this many ticks, in each of which it grew by `MIN_GROWTH`. */
+const GROWING_TICKS = 3;
+const MIN_GROWTH = 1.1;
+/** A shorter queue grows by chance. */
+const MIN_GROWING_LENGTH = 64;
+/** A growing queue is an overload once this share of the tolerated wait is used, so that nobody waits for all of it. */
+const GROWING_WAIT_SHARE = 0.6;
+
+/** A queue counts as standing if, for this many ticks, it gets requests, is late, and keeps this share of its length. */
+const STANDING_TICKS = 10;
+const STANDING_SHARE = 0.9;
+
+/** A surge is this many times the usual rate of requests, which is an average over about `USUAL_TICKS`. */
+const SURGE_FACTOR = 10;
+const USUAL_TICKS = 20;
+/** How long a surge may queue before it is judged. */
+const SURGE_TICKS = 20;
+
+/** An overload is over after this many ticks with nothing to shed. */
+const COOLDOWN_TICKS = 10;
+
+export interface QueueState {
+  /** The time since the last tick, in `TICK_MS`. It is more than 1 after a stall, or for a queue that was idle. */
+  readonly ticks: number;
+  /** Requests that came since the last tick, whether they had to wait or not. */
+  readonly arrived: number;
+  /** Requests that were shed since the last tick. */
+  readonly shed: number;
+  readonly length: number;
+  /** Milliseconds that the first in the queue has waited. */
+  readonly wait: number;
+}
+
+/**
+ * Tells an overload, in which a queue grows or stands, from what will pass by itself: a burst or a stall, after which
+ * the queue shrinks, and the opening of a sale, which is a surge that costs much only until the units are gone.
+ */
+export class OverloadDetector {
+  isOverloaded = false;
+  #usualArrivals = 0;
+  #surgeTicksLeft = 0;
+  #lastLength = 0;
+  #growingTicks = 0;
+  #lateTicks = 0;
+  /** The queue's greatest length in those ticks. */
+  #longest = 0;
+  #ticksSinceShed = 0;
+
+  tick(queue: QueueState, toleratedWait: number): void {
+    const isSurge = this.#isSurge(queue);
+    const grows = this.#grows(queue, toleratedWait);
+    const stands = this.#stands(queue, toleratedWait);
+    if (this.isOverloaded) {
+      this.#ticksSinceShed = (queue.shed > 0 ? -1 : this.#ticksSinceShed) + queue.ticks;
+      this.isOverloaded = this.#ticksSinceShed < COOLDOWN_TICKS;
+    } else if (!isSurge && (grows || stands)) {
+      this.#ticksSinceShed = 0;
+      this.isOverloaded = true;
+    }
+  }
+
+  #isSurge({ ticks, arrived }: QueueState): boolean {
+    const rate = arrived / ticks;
+    this.#surgeTicksLeft -= ticks;
+    if (this.#surgeTicksLeft <= 0 && rate > SURGE_FACTOR * (this.#usualArrivals + 1))
+      this.#surgeTicksLeft = SURGE_TICKS;
+    this.#usualArrivals += (rate - this.#usualArrivals) * (1 - Math.exp(-ticks / USUAL_TICKS));
+    return this.#surgeTicksLeft > 0;
+  }
+
+  #grows({ length, wait }: QueueState, toleratedWait: number): boolean {
+    this.#growingTicks = length > this.#lastLength * MIN_GROWTH ? this.#growingTicks + 1 : 0;
+    this.#lastLength = length;
+    const isLong = length >= MIN_GROWING_LENGTH && wait > toleratedWait * GROWING_WAIT_SHARE;
+    return isLong && this.#growingTicks >= GROWING_TICKS;
+  }
+
+  #stands({ arrived, length, wait }: QueueState, toleratedWait: number): boolean {
+    const isLate = wait > toleratedWait && arrived > 0 && length >= this.#longest * STANDING_SHARE;
+    this.#lateTicks = isLate ? this.#lateTicks + 1 : 0;
+    this.#longest = isLate ? Math.max(this.#longest, length) : 0;
+    return this.#lateTicks >= STANDING_TICKS;
+  }
+}

@@ -1,0 +1,92 @@
+import { OverloadDetector, TICK_MS } from './overload-detector.js';
+import { WaitQueue, type WaitQueueLimits } from './wait-queue.js';
+
+/** In an overload, an item is shed when it has waited for this share of the tolerated wait. */
+const SHEDDING_WAIT_SHARE = 0.2;
+
+interface SheddingQueueOptions<Item> extends WaitQueueLimits {
+  /** Milliseconds that items may keep on waiting before it counts as an overload. With `off`, it never does. */
+  readonly toleratedWait: () => number | 'off';
+  readonly onShed: (item: Item) => void;
+  /** Called as an overload begins. */
+  readonly onOverload?: (wait: number) => void;
+  /** Monotonic milliseconds. */
+  readonly now?: () => number;
+}
+
+/**
+ * A first-in, first-out queue that lets a burst wait, but stays short in an overload, by shedding what has waited for
+ * too long. It has no timer of its own while it is empty.
+ */
+export class SheddingQueue<Item> {
+  readonly #options: SheddingQueueOptions<Item>;
+  readonly #now: () => number;
+  readonly #queue: WaitQueue<{ item: Item; since: number }>;
+  readonly #detector = new OverloadDetector();
+  #tickedAt: number;
+  #arrived = 0;
+  #shed = 0;
+
+  constructor(options: SheddingQueueOptions<Item>) {
+    this.#options = options;
+    this.#now = options.now ?? (() => performance.now());
+    this.#queue = new WaitQueue(options, ({ item }) => options.onShed(item));
+    this.#tickedAt = this.#now();
+  }
+
+  get length(): number {
+    return this.#queue.length;
+  }
+
+  get first(): Item | undefined {
+    return this.#queue.first?.item;
+  }
+
+  get isOverloaded(): boolean {
+    return this.#detector.isOverloaded;
+  }
+
+  /** Call it for every item, also for one that need not wait. */
+  countArrival(): void {
+    this.#arrived++;
+  }
+
+  /** If the queue is full, the item is shed at once. */
+  join(item: Item): void {
+    if (!this.#queue.join({ item, since: this.#now() })) this.#options.onShed(item);
+  }
+
+  shift(): Item | undefined {
+    return this.#queue.shift()?.item;
+  }
+
+  /** Judges whether there is an overload. Call it at least every `TICK_MS` while items arrive. */
+  review(): void {
+    const now = this.#now();
+    const ticks = (now - this.#tickedAt) / TICK_MS;
+    if (ticks < 1) return;
+    const wasOverloaded = this.isOverloaded;
+    const wait = now - (this.#queue.first?.since ?? now);
+    const state = { ticks, arrived: this.#arrived, shed: this.#shed, length: this.length, wait };
+    this.#detector.tick(state, this.#toleratedWait);
+    this.#tickedAt = now;
+    this.#arrived = this.#shed = 0;
+    if (this.isOverloaded && !wasOverloaded) this.#options.onOverload?.(wait);
+  }
+
+  /** Call it when no more items can be taken for now. */
+  shedLate(): void {
+    this.review();
+    if (!this.isOverloaded) return;
+    const before = this.#now() - this.#toleratedWait * SHEDDING_WAIT_SHARE;
+    while (this.#queue.first && this.#queue.first.since < before) {
+      this.#shed++;
+      this.#options.onShed(this.shift() as Item);
+    }
+  }
+
+  get #toleratedWait(): number {
+    const wait = this.#options.toleratedWait();
+    return wait === 'off' ? Infinity : wait;
+  }
+}
