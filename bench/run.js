@@ -1,16 +1,21 @@
 // Measures Sluice beside its peers. docs/performance.md has the method and the figures.
+import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { Command, Option } from 'commander';
 import { inScope, whole } from '../test/support/script.js';
-import { SCENARIOS } from './scenarios.js';
-import { sluice, startShop } from './servers.js';
+import { HEADLINE, SCENARIOS } from './scenarios.js';
+import { sluice, startShop, useNode } from './servers.js';
+import { checkResumption } from './tls-resumption.js';
 import { measure, median, warmUp } from './wrk.js';
 
 const options = new Command('npm run bench --')
   .addOption(new Option('--only <scenarios...>', 'which to run').choices(Object.keys(SCENARIOS)))
+  .option('--headline', 'the kinds of work in the chart, each beside only its nginx peer')
   .option('--runs <count>', 'interleaved runs of each contender', whole, 7)
   .option('--seconds <count>', 'the length of a run', whole, 2)
   .option('--against <file>', "another build's dist/src/cli/main.js, to measure in place of the peers")
+  .option('--node <path>', 'the Node that runs Sluice and the other Node servers')
+  .option('--json <file>', 'where to write the figures as well, for bench/chart.js')
   .parse()
   .opts();
 
@@ -21,15 +26,21 @@ function withOtherBuild(contenders) {
   return { [name]: start, 'the other build': (scope, { shop }) => start(scope, { shop, sluice: other }) };
 }
 
-async function compare(scope, { work, contenders }) {
+function entrantsOf(contenders) {
+  if (options.against) return Object.entries(withOtherBuild(contenders));
+  return Object.entries(contenders).slice(0, options.headline ? 2 : undefined);
+}
+
+async function compare(scope, { work, contenders, resumes }) {
   const shop = await startShop(scope);
   const entrants = [];
-  for (const [name, start] of Object.entries(options.against ? withOtherBuild(contenders) : contenders)) {
+  for (const [name, start] of entrantsOf(contenders)) {
     const server = await start(scope, { shop, sluice });
     const answerSize = await warmUp(server, work, options.seconds).catch((cause) => {
       throw new Error(`${name} does not answer as expected`, { cause });
     });
-    entrants.push({ name, server, answerSize, runs: [] });
+    const resumed = resumes ? await checkResumption(server, work) : undefined;
+    entrants.push({ name, server, answerSize, resumed, runs: [] });
   }
   for (let run = 0; run < options.runs; run++) {
     for (const { server, answerSize, runs } of entrants)
@@ -37,21 +48,45 @@ async function compare(scope, { work, contenders }) {
   }
   const middle = (runs, figure) => median(runs.map((run) => run[figure]));
   const own = middle(entrants[0].runs, 'cpu');
-  return entrants.map(({ name, runs }) => [
-    name,
-    {
-      'requests/s': Math.round(middle(runs, 'rate')),
-      'p99 ms': Number(middle(runs, 'p99').toFixed(1)),
-      'CPU µs': Number(middle(runs, 'cpu').toFixed(1)),
-      'sluice ÷ this': Number((own / middle(runs, 'cpu')).toFixed(2)),
-    },
-  ]);
+  return entrants.map(({ name, resumed, runs }) => {
+    const [rate, p99, cpu] = ['rate', 'p99', 'cpu'].map((figure) => middle(runs, figure));
+    return { name, rate, p99, cpu, ratio: own / cpu, resumed, runs };
+  });
 }
 
-console.log(`${cpus()[0].model}, Node ${process.version}; medians of ${options.runs} runs of ${options.seconds} s`);
-for (const name of options.only ?? Object.keys(SCENARIOS)) {
-  const { target } = SCENARIOS[name];
-  const rows = await inScope((scope) => compare(scope, SCENARIOS[name]));
-  console.log(`\n${name}${target && !options.against ? ` (target: at most ${target} × ${rows[1][0]})` : ''}`);
-  console.table(Object.fromEntries(rows));
+const rowOf = ({ name, rate, p99, cpu, ratio, resumed }) => [
+  name,
+  {
+    'requests/s': Math.round(rate),
+    'p99 ms': Number(p99.toFixed(1)),
+    'CPU µs': Number(cpu.toFixed(1)),
+    'sluice ÷ this': Number(ratio.toFixed(2)),
+    ...(resumed && { 'resumed, %': Math.floor(resumed * 100) }),
+  },
+];
+
+/** One row of the last table. */
+function verdictOf({ required, stretch, contenders: [, peer] }) {
+  const against = (target) => (target ? `${target}, ${peer.ratio <= target ? 'met' : 'missed'}` : '');
+  return {
+    peer: peer.name,
+    'sluice ÷ peer': Number(peer.ratio.toFixed(2)),
+    required: against(required),
+    stretch: against(stretch),
+  };
 }
+
+const { runs, seconds } = options;
+const figures = { cpu: cpus()[0].model, node: useNode(options.node), runs, seconds, scenarios: {} };
+console.log(`${figures.cpu}, Node ${figures.node}; medians of ${runs} runs of ${seconds} s`);
+for (const name of options.only ?? (options.headline ? HEADLINE : Object.keys(SCENARIOS))) {
+  const { title, required, stretch } = SCENARIOS[name];
+  const contenders = await inScope((scope) => compare(scope, SCENARIOS[name]));
+  console.log(`\n${name}: ${title}`);
+  console.table(Object.fromEntries(contenders.map(rowOf)));
+  figures.scenarios[name] = { title, ...(!options.against && { required, stretch }), contenders };
+  if (options.json) writeFileSync(options.json, JSON.stringify(figures));
+}
+const compared = Object.entries(figures.scenarios).filter(([, { contenders }]) => contenders.length > 1);
+console.log('\nCPU for each request, against the first peer');
+console.table(Object.fromEntries(compared.map(([name, scenario]) => [name, verdictOf(scenario)])));

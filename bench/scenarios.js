@@ -1,7 +1,9 @@
+import { makeCertificate } from '../test/support/tls.js';
 import { haproxy, nginx, node, startRedis, varnish } from './servers.js';
 
-// Each scenario is one kind of request, the answer that it must get, and who takes part. The first peer is the one
-// that `target` compares Sluice's CPU with. The peers' halves of each policy are in peers/.
+// Each scenario is one kind of request, the answer that it must get, and who takes part. `required` and
+// `stretch` are targets for Sluice's CPU, in multiples of the first peer's.
+// The peers' halves of each policy are in peers/.
 
 const LIMITS = {
   'rate-limit': {
@@ -24,9 +26,20 @@ const soldOutContenders = {
   'nginx + Lua': nginx,
 };
 
+const overTls = (start) => async (scope, surroundings) => {
+  const server = await start(scope, { ...surroundings, tls: makeCertificate(scope) });
+  return { ...server, url: server.url.replace('http:', 'https:') };
+};
+
+const soldOutOverTls = {
+  sluice: overTls((scope, { shop, tls, sluice }) => sluice(scope, { ...soldOut(shop), tls })),
+  'nginx + Lua': overTls(nginx),
+};
+
 const cacheHit = (size) => ({
+  title: `Cache hit, ${size.replace('kb', ' KB')}`,
   work: { method: 'GET', path: `/cached/${size}`, status: 200, marker: 'the end' },
-  target: 0.9,
+  required: 0.9,
   contenders: {
     sluice: (scope, { shop, sluice }) => sluice(scope, { shop, chain: [{ cache: { ttl: '1h', force: true } }] }),
     'nginx proxy_cache': nginx,
@@ -54,16 +67,23 @@ const byWorkers = Object.fromEntries(
 
 export const SCENARIOS = {
   'sold-out': {
+    title: 'Sold-out refusal, 200,000 buyers',
     work: SOLD_OUT,
-    target: 1,
+    required: 0.9,
+    stretch: 0.65,
     contenders: { ...soldOutContenders, fastify: node('fastify-gate'), floor: node('floor') },
   },
   // The peers have no page to compare with, so run it with --against, or beside sold-out.
-  'sold-out-page': { work: { ...SOLD_OUT, path: '/form' }, contenders: { sluice: soldOutContenders.sluice } },
+  'sold-out-page': {
+    title: 'Sold-out refusal, as a page',
+    work: { ...SOLD_OUT, path: '/form' },
+    contenders: { sluice: soldOutContenders.sluice },
+  },
   'rate-limit': {
+    title: 'Rate-limit refusal',
     // nginx's slowest rate lets each address through once a minute.
     work: { method: 'GET', path: '/limited', buyers: 1000, status: 429, marker: 'rate_limited', strays: 1000 },
-    target: 1.5,
+    required: 1.5,
     contenders: {
       sluice: (scope, { shop, sluice }) =>
         sluice(scope, { shop, chain: [{ 'rate-limit': { limits: { by: 'ip', rate: '1/h' } } }] }),
@@ -74,8 +94,10 @@ export const SCENARIOS = {
   'cache-1kb': cacheHit('1kb'),
   'cache-32kb': cacheHit('32kb'),
   'pass-through': {
+    title: 'Pass-through, 1 KB',
     work: { method: 'GET', path: '/pages/1kb', status: 200, marker: 'the end' },
-    target: 2,
+    required: 1.5,
+    stretch: 1,
     contenders: {
       sluice: (scope, { shop, sluice }) => sluice(scope, { shop }),
       nginx,
@@ -84,8 +106,10 @@ export const SCENARIOS = {
     },
   },
   claim: {
+    title: "A granted claim, with Redis's CPU",
     work: { method: 'POST', path: '/claims', status: 200, marker: 'ordered' },
-    target: 2,
+    required: 2,
+    stretch: 1.5,
     contenders: {
       sluice: withRedis((scope, { shop, redis, sluice }) => {
         const sales = { phone: { sku: '42', stock: 1e9, per_user: 1000 } };
@@ -94,11 +118,35 @@ export const SCENARIOS = {
       'nginx + Lua': withRedis(nginx),
     },
   },
-  'new-connection': { work: { ...SOLD_OUT, connection: 'close' }, contenders: soldOutContenders },
-  'two-workers': { work: SOLD_OUT, target: 1.15, contenders: byWorkers },
+  'new-connection': {
+    title: 'A new connection for each refusal',
+    work: { ...SOLD_OUT, connection: 'close' },
+    required: 1.5,
+    contenders: soldOutContenders,
+  },
+  'tls-keep-alive': { title: 'Refusal over TLS, kept alive', work: SOLD_OUT, stretch: 1.2, contenders: soldOutOverTls },
+  'tls-resumed': {
+    title: 'Refusal over TLS, resumed handshake',
+    resumes: true,
+    work: { ...SOLD_OUT, connection: 'close' },
+    stretch: 1.2,
+    contenders: soldOutOverTls,
+  },
+  'two-workers': { title: 'Sold-out refusal, on both cores', work: SOLD_OUT, required: 1.15, contenders: byWorkers },
   'hot-key': {
+    title: 'One hot key, on both cores',
     work: { ...SOLD_OUT, buyers: 1, status: 429, marker: 'rate_limited', strays: 100 },
-    target: 1.15,
+    required: 1.15,
     contenders: byWorkers,
   },
 };
+
+export const HEADLINE = [
+  'sold-out',
+  'cache-32kb',
+  'pass-through',
+  'claim',
+  'new-connection',
+  'tls-keep-alive',
+  'tls-resumed',
+];

@@ -1,4 +1,5 @@
 // Starts each contender. What they are told to do is in scenarios.js.
+import { execFileSync } from 'node:child_process';
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -7,7 +8,13 @@ import { SLUICE, writeConfig } from '../test/support/gateway.js';
 import { freePort, scratchFolder } from '../test/support/scratch.js';
 import { LOAD_CORE, serve } from './process.js';
 
-const peerFile = (name) => fileURLToPath(new URL(`peers/${name}`, import.meta.url));
+/** Has every Node server run on the Node at `path`, if one is given. Returns the version that they run on. */
+export function useNode(path) {
+  if (path) process.execPath = path;
+  return `${execFileSync(process.execPath, ['--version'])}`.trim();
+}
+
+export const peerFile = (name) => fileURLToPath(new URL(`peers/${name}`, import.meta.url));
 
 /** A copy of a peer's config with each `@NAME@` filled in, in a folder that its unprivileged workers can use. */
 async function configure(scope, name, values) {
@@ -23,8 +30,13 @@ async function configure(scope, name, values) {
   return { folder, port, file };
 }
 
-export async function nginx(scope, { shop, redis }, config = 'nginx.conf', core = undefined) {
-  const { folder, port, file } = await configure(scope, config, { shop: shop?.port, redis: redis?.port });
+export async function nginx(scope, { shop, redis, tls }, config = 'nginx.conf', core = undefined) {
+  const { folder, port, file } = await configure(scope, config, {
+    shop: shop?.port,
+    redis: redis?.port,
+    ssl: tls ? ' ssl' : '',
+    certificate: tls ? `ssl_certificate ${tls.cert}; ssl_certificate_key ${tls.key};` : '',
+  });
   return serve(scope, port, ['nginx', '-p', folder, '-e', 'stderr', '-c', file], core);
 }
 

@@ -4,9 +4,9 @@ import { promisify } from 'node:util';
 import { cpuTime, LOAD_CORE } from './process.js';
 
 const SCRIPT = fileURLToPath(new URL('crowd.lua', import.meta.url));
-const CONNECTIONS = 64;
+export const CONNECTIONS = 64;
 
-async function wrk(server, work, seconds, check = []) {
+export async function wrk(server, work, seconds, check = []) {
   const { method, path, buyers = 200_000, connection = 'keep-alive', headers = [] } = work;
   const lines = headers.map((line) => `${line}\r\n`).join('');
   const load = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '--timeout', '5s', '-s', SCRIPT, server.url];
