@@ -77,6 +77,13 @@ t.test('with wait, a buyer gets the report as the answer; an id that is no crede
   t.match([user, await buying], ['ada', { status: 303, headers: { location: '/thanks' } }]);
 });
 
+t.test("a failure counts whatever its order's id is, and a success does not", async (t) => {
+  const { gateway } = await start(t);
+  const { claim: id } = await buy(gateway, 'a');
+  t.equal((await report(gateway, { id, result: 'success', order: 'not placed' })).status, 400);
+  t.equal((await report(gateway, { id, result: 'failure', order: 'not placed' })).json.state, 'released');
+});
+
 onBothLedgers(t, 'an unanswered order ends in doubt, and a late report resolves it', async (t, ledger) => {
   const shop = await startShop(t);
   const queue = { report_timeout: '100ms', idempotent: true };
