@@ -53,11 +53,11 @@ t.test('any gateway shows the fleet: its funnel, and who differs, is older, stop
   await first.stop();
   await shows(t, fleet, new RegExp(`:${portOf(first)} started at \\S+ stopped`));
   await shows(t, alerts, new RegExp(`^No sign of life from \\S+:${portOf(third)}. No figures from`));
-  await shows(t, funnel, /only 1 of 3 gateways .* 9 requests/);
+  await shows(t, funnel, /1 of 3 gateways report .* 9 requests/);
 
   await redis.kill();
   await shows(t, alerts, /Redis does not answer. Nothing is known of other gateways/);
-  await shows(t, funnel, /this gateway only/);
+  await shows(t, funnel, /other gateways unknown/);
   t.same((await gatewaysOf(second)).map(({ state }) => state).sort(), ['live', 'older', 'stopped', 'unknown']);
   page.check();
 });

@@ -47,7 +47,7 @@ t.test('a page that opens in mid-sale shows what came before, in the order of th
   await shows(t, page.panel('Traffic'), /rate-limit \S+ stock-gate \S+ the shop/);
   await shows(t, page.panel('Sale: phone'), /all held .* 0 of 3 left sold 0 held 3 in doubt 0 available 0/);
   await shows(t, page.panel('Sale: watch'), /1 of 1 left .* rate 7\/s/);
-  await shows(t, page.panel('Servers and breakers'), /answering buy: breaker closed shop · 8 calls · median \S+ m?s/);
+  await shows(t, page.panel('Servers and breakers'), /answering shop · 8 calls · median \S+ m?s .* breakers closed/);
   t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
 
   const keys = page.panel('Heaviest keys');

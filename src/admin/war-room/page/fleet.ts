@@ -31,8 +31,8 @@ export const liveIn = ({ fleet }: Figures): GatewayFigures[] => fleet.gateways.f
 export function coverage(figures: Figures): { text: string; isWhole: boolean } {
   const live = liveIn(figures).length;
   const all = figures.fleet.gateways.filter(({ state }) => state !== 'stopped').length;
-  if (figures.fleet.redis === 'down') return { text: 'this gateway only', isWhole: false };
-  if (live < all) return { text: `only ${count(live)} of ${plural(all, 'gateway')}`, isWhole: false };
+  if (figures.fleet.redis === 'down') return { text: 'other gateways unknown', isWhole: false };
+  if (live < all) return { text: `${count(live)} of ${plural(all, 'gateway')} report`, isWhole: false };
   return { text: plural(live, 'gateway'), isWhole: true };
 }
 

@@ -56,28 +56,28 @@ function stagesOf({ routes, requests }: Figures, only: string | undefined): Funn
   });
 }
 
-function row(stage: FunnelStage, all: number, tone = 'good'): TemplateResult {
+function row(stage: FunnelStage, all: number, tone: string | undefined): TemplateResult {
   const { layer, ended, outcomes } = stage;
   const detail = outcomes.map(
     ([outcome, times]) => `${words(outcome)}${outcomes.length > 1 ? `\u00a0${count(times)}` : ''}`,
   );
   return html`
-    <tr class=${ended === 0 ? 'idle' : layer === SHOP ? tone : ''}>
+    <tr class=${ended === 0 ? 'idle' : layer === SHOP ? (tone ?? 'good') : ''}>
       <th scope="row">${swatch(layer)}<b>${nameOf(layer)}</b><small>${detail.join(' · ')}</small></th>
-      <td class="picture">${picture(stage, all)}</td>
+      <td class="picture">${picture(stage, all, layer === SHOP && tone ? `var(--${tone})` : colourOf(layer))}</td>
       <td>${count(ended)}</td>
       <td class="share">${percent(ended, all)}</td>
     </tr>`;
 }
 
 /** The stream narrows from what reached the layer to what passed it. What the layer ended is in its colour. */
-function picture({ layer, reached, ended }: FunnelStage, all: number): TemplateResult {
+function picture({ layer, reached, ended }: FunnelStage, all: number, colour: string): TemplateResult {
   const half = (part: number) => (part > 0 ? Math.max(MIN_WIDTH_PERCENT, (100 * part) / all) / 2 : 0);
   const [top, bottom] = [half(reached), half(reached - ended)];
   const stream = `M${-top},0 C${-top},6 ${-bottom},4 ${-bottom},10 H${bottom} C${bottom},4 ${top},6 ${top},0 Z`;
   return html`
     <svg viewBox="-50 0 100 10" preserveAspectRatio="none" role="img" aria-label="${count(reached)} got this far">
-      <path d="M${-top},0 V10 H${top} V0 Z" .style=${`fill: ${ended > 0 ? colourOf(layer) : 'none'}`} />
+      <path d="M${-top},0 V10 H${top} V0 Z" .style=${`fill: ${ended > 0 ? colour : 'none'}`} />
       <path class="stream" d=${layer === SHOP ? '' : stream} />
     </svg>`;
 }

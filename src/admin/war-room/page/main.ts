@@ -22,7 +22,7 @@ function draw(): void {
       <h1>Sluice <span>war room</span></h1>
       <div class="troubles" role="alert">${troubles.map(([tone, text]) => html`<p class=${tone}>${text}</p>`)}</div>
       ${figures ? html`<small>v${figures.version} · ${timeOfDay(heardAt)}</small>` : nothing}
-      ${figures && (stale ? badge('stale', 'bad') : badge('live', 'good'))}
+      ${figures && (stale ? badge('stale', 'bad') : badge('live', troubles.length > 0 ? 'plain' : 'good'))}
     </header>
     ${locked ? signIn() : figures && board(figures, stale)}${question()}${notice()}`;
   render(page, document.body);

@@ -25,11 +25,7 @@ const RESULTS: [result: keyof Calls, text: string][] = [
 ];
 
 /** A half-open breaker stays so until a request comes, however well the server is by then. */
-const CIRCUITS = {
-  closed: ['breaker closed', 'plain'],
-  half_open: ['breaker tries the next request', 'plain'],
-  open: ['breaker open', 'bad'],
-} as const;
+const CIRCUITS = { half_open: ['breaker tries the next request', 'plain'], open: ['breaker open', 'bad'] } as const;
 
 function troubleOf({ state, fault, healthy, circuits, only_for }: ServerFigures): Alert | undefined {
   const isCutOff = circuits.some(({ state }) => state === 'open');
@@ -80,13 +76,14 @@ function row(server: ServerFigures): TemplateResult {
     ...RESULTS.map(([result, text]) => calls[result] > 0 && `${count(calls[result])} ${text}`),
     waiting > 0 && `${count(waiting)} waiting`,
     latency && `median ${duration(latency.median)} · p99 ${duration(latency.p99)}`,
+    circuits.length > 0 && circuits.every(({ state }) => state === 'closed') && 'breakers closed',
   ];
   return html`
     <li>
       <code>${origin}</code>
       ${badge(...stateOf(server))}
       ${healthy ? nothing : badge('fails its checks', 'bad')}
-      ${circuits.map(({ route, state }) => badge(`${route}: ${CIRCUITS[state][0]}`, CIRCUITS[state][1]))}
+      ${circuits.map(({ route, state }) => (state === 'closed' ? nothing : badge(`${route}: ${CIRCUITS[state][0]}`, CIRCUITS[state][1])))}
       <small>${facts.filter(Boolean).join(' · ')}</small>
     </li>`;
 }

@@ -17,9 +17,9 @@ export function vitals(figures: Figures): TemplateResult {
   const store = catalogue?.up === false ? vital('Store, p99', 'down', 'it does not answer', 'bad') : undefined;
   return html`
     <dl class="vitals">
-      ${vital('Requests', `${rate(total('requests'))}/s`, `${text} · ${plural(total('connections'), 'connection')}`, isWhole ? '' : 'warn')}
+      ${vital('Requests', `${rate(total('requests'))}/s`, loads.length > 1 || !isWhole ? text : plural(total('connections'), 'connection'), isWhole ? '' : 'warn')}
       ${vital('Kept from the shop', all > 0 ? percent(spared, all) : '–', 'in the last minute')}
-      ${vital('Sent to the shop', `${rate(total('sent'))}/s`, `${count(sent)} in the last minute${failed > 0 ? `, ${count(failed)} failed` : ''}`, shopTone(figures))}
+      ${vital('Sent to the shop', `${rate(total('sent'))}/s`, failed > 0 ? `${count(failed)} of ${count(sent)} failed in 1 min` : `${count(sent)} in the last minute`, shopTone(figures))}
       ${timing('Shop, p99', latency.shop)}${store ?? timing('Store, p99', latency.store)}${timing('Loop lag, p99', latency.loop)}
     </dl>`;
 }
@@ -29,5 +29,5 @@ const vital = (term: string, value: string, note: string, tone = '') =>
 
 const timing = (term: string, latency: Latency | null) =>
   latency
-    ? vital(term, duration(latency.p99), `median ${duration(latency.median)}, at this gateway`)
+    ? vital(term, duration(latency.p99), `median ${duration(latency.median)} here`)
     : vital(term, '–', 'nothing measured lately');
