@@ -125,33 +125,27 @@ async function save(session: LockSession, writes: readonly [sale: string, write:
     toRow: (sale: string, item: Item) => Row,
   ) => writes.flatMap(([sale, write]) => pick(write)?.map((item) => toRow(sale, item)) ?? []);
 
-  await session.insert(
-    'changes',
-    toRows(({ changes }) => changes, fromChange),
-  );
-  await session.upsert(
-    'claims',
-    key,
-    toRows(({ claims }) => claims, fromClaim),
-  );
-  await session.upsert(
-    'news',
-    key,
-    toRows(({ news }) => news, fromNews),
-  );
-  await session.upsert(
-    'adjustments',
-    key,
-    toRows(({ adjustments }) => adjustments, fromAdjustment),
-  );
+  const changes = toRows((write) => write.changes, fromChange);
+  const claims = toRows((write) => write.claims, fromClaim);
+  const news = toRows((write) => write.news, fromNews);
+  const adjustments = toRows((write) => write.adjustments, fromAdjustment);
   const requests = toRows(
-    ({ requests = {} }) => Object.entries(requests),
+    (write) => Object.entries(write.requests ?? {}),
     (sale, [id, text]) => fromRequest(sale, id, text),
   );
-  await session.upsert('requests', [...key, 'part'], requests.flat(), 'keep');
+  const sales = writes.flatMap(([name, { row }]) => (row ? fromSale({ ...row, name }) : []));
+  await session.write(
+    session.inserts('changes', changes),
+    session.upserts('claims', key, claims),
+    session.upserts('news', key, news),
+    session.upserts('adjustments', key, adjustments),
+    session.upserts('requests', [...key, 'part'], requests.flat(), 'keep'),
+    session.upserts('sales', ['name'], sales),
+  );
 
-  for (const [sale, { claims = [], forgetNewsTo }] of writes) {
-    const delivered = claims
+  for (const [sale, write] of writes) {
+    const { forgetNewsTo } = write;
+    const delivered = (write.claims ?? [])
       .filter(({ place, state }) => place !== undefined && state !== 'queued')
       .map(({ id }) => id);
     await session.inChunks(delivered, (ids) =>
@@ -160,9 +154,4 @@ async function save(session: LockSession, writes: readonly [sale: string, write:
     if (forgetNewsTo !== undefined)
       await db.deleteFrom('news').where('sale', '=', sale).where('expires_at', '<=', timestamp(forgetNewsTo)).execute();
   }
-  await session.upsert(
-    'sales',
-    ['name'],
-    writes.flatMap(([name, { row }]) => (row ? fromSale({ ...row, name }) : [])),
-  );
 }

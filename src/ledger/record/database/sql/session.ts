@@ -27,6 +27,12 @@ const DIALECTS = {
 
 type AnyRow = Record<string, unknown>;
 
+/** Rows for one table, and the statement that writes a chunk of them. */
+interface TableWrite {
+  rows: readonly AnyRow[];
+  statement(chunk: AnyRow[]): { execute(): Promise<unknown> };
+}
+
 /** Splits items into runs that fit one statement. An item that is too long by itself goes alone. */
 export function chunksOf<Item>(items: readonly Item[], lengthOf: (item: Item) => number = () => 0): Item[][] {
   const chunks: Item[][] = [];
@@ -110,38 +116,65 @@ export class Session<Tables> {
     }
   }
 
-  /** Rejects if a row's key is taken. */
-  insert<Name extends keyof Tables & string>(table: Name, rows: readonly Tables[Name][]): Promise<void> {
-    return this.inChunks(rows as readonly AnyRow[], (chunk) => this.#inserting(table, chunk).execute(), textLengthOf);
+  /** For `write`, which rejects if a row's key is taken. */
+  inserts<Name extends keyof Tables & string>(table: Name, rows: readonly Tables[Name][]): TableWrite {
+    return { rows: rows as readonly AnyRow[], statement: (chunk) => this.#inserting(table, chunk) };
   }
 
   /**
-   * Inserts rows that all have the same columns. One whose primary `key` is taken replaces the stored row, or with
-   * `keep` leaves it as it is. No key may come twice.
+   * For `write`: inserts rows that all have the same columns. One whose primary `key` is taken replaces the stored row,
+   * or with `keep` leaves it as it is. No key may come twice.
    */
-  upsert<Name extends keyof Tables & string>(
+  upserts<Name extends keyof Tables & string>(
     table: Name,
     key: readonly (keyof Tables[Name] & string)[],
     rows: readonly Tables[Name][],
     ifTaken: 'replace' | 'keep' = 'replace',
-  ): Promise<void> {
+  ): TableWrite {
     const keys: readonly string[] = key;
     const replaced = ifTaken === 'keep' ? [] : Object.keys(rows[0] ?? {}).filter((name) => !keys.includes(name));
     const assign = (names: readonly string[], value: (name: string) => unknown) =>
       Object.fromEntries(names.map((name) => [name, value(name)]));
-    const send = (chunk: AnyRow[]) => {
+    const statement = (chunk: AnyRow[]) => {
       const insert = this.#inserting(table, chunk);
       if (this.dialect === 'mysql') {
         // Setting the key to itself changes nothing. INSERT IGNORE would hide other errors too.
         const names = replaced.length > 0 ? replaced : keys;
-        return insert.onDuplicateKeyUpdate(assign(names, (name) => sql`values(${sql.id(name)})`)).execute();
+        return insert.onDuplicateKeyUpdate(assign(names, (name) => sql`values(${sql.id(name)})`));
       }
       const changes = assign(replaced, (name) => sql.id('excluded', name));
-      return insert
-        .onConflict((on) => (replaced.length > 0 ? on.columns(keys).doUpdateSet(changes) : on.doNothing()))
-        .execute();
+      return insert.onConflict((on) => (replaced.length > 0 ? on.columns(keys).doUpdateSet(changes) : on.doNothing()));
     };
-    return this.inChunks(rows as readonly AnyRow[], send, textLengthOf);
+    return { rows: rows as readonly AnyRow[], statement };
+  }
+
+  /** Writes one table's `upserts`. */
+  upsert<Name extends keyof Tables & string>(
+    table: Name,
+    key: readonly (keyof Tables[Name] & string)[],
+    rows: readonly Tables[Name][],
+    ifTaken?: 'replace' | 'keep',
+  ): Promise<void> {
+    return this.write(this.upserts(table, key, rows, ifTaken));
+  }
+
+  /** Writes to different tables, in no fixed order. PostgreSQL takes them in one round trip, if they fit one chunk. */
+  async write(...tables: TableWrite[]): Promise<void> {
+    const writes = tables.filter(({ rows }) => rows.length > 0);
+    const fitOneChunk = () =>
+      chunksOf(
+        writes.flatMap(({ rows }) => rows),
+        textLengthOf,
+      ).length === 1;
+    if (this.dialect === 'postgres' && writes.length > 1 && fitOneChunk()) {
+      const parts = writes.map(
+        ({ rows, statement }, index) => sql`${sql.id(`w${index}`)} as (${statement([...rows])})`,
+      );
+      await sql`with ${sql.join(parts)} select`.execute(this.db);
+      return;
+    }
+    for (const { rows, statement } of writes)
+      await this.inChunks(rows, (chunk) => statement(chunk).execute(), textLengthOf);
   }
 
   #inserting(table: string, rows: AnyRow[]) {
