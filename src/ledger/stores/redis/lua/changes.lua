@@ -1,7 +1,7 @@
 -- Reads the events that the database lacks, with all else that they stand for. It changes nothing.
 -- Input    after (the database's last event), count, bytes (of queued requests; the batch ends soon after that many)
--- Results  ok, with `changes` (JSON text, so that no claim is decoded here), `requests` by claim id, `adjustments`
---          and `news`; not_found (this stream does not go on from that event)
+-- Results  ok, with `events` (as they are stored, so that no claim is decoded here), `requests` by claim id,
+--          `adjustments` and `news`; not_found (this stream does not go on from that event)
 
 local MAX_NEWS_SENT = 5000
 local after = input.after
@@ -26,8 +26,7 @@ local last = math.min(sale.seq, after.seq + input.count)
 local read = redis.call('XRANGE', EVENTS, after.seq + 1, last)
 if #read ~= last - after.seq then return reply('not_found') end
 
-local changes, requests, bytes, first_noted_at = {}, {}, 0, nil
-local head = '{"generation":' .. sale.generation .. ',"seq":'
+local taken, requests, bytes, first_noted_at = 0, {}, 0, nil
 for _, entry in ipairs(read) do
   -- events.lua writes the fields in this order.
   local _, _, _, event, _, at, claim_or_stock, value, _, key, _, data = unpack(entry[2])
@@ -35,15 +34,16 @@ for _, entry in ipairs(read) do
   local queued = place and redis.call('XRANGE', QUEUE, place, place)[1]
   if queued then requests[queued[2][2]], bytes = queued[2][4], bytes + #queued[2][4] end
   if event == 'noted' then first_noted_at = math.min(first_noted_at or math.huge, tonumber(at)) end
-  local seq, nonce = entry[1]:match('(%d+)%-(%d+)')
   local announced = data and ',"key":' .. cjson.encode(key) .. ',"data":' .. cjson.encode(data) or ''
-  changes[#changes + 1] = head .. seq .. ',"nonce":"' .. nonce .. '","type":"' .. event .. '","at":' .. at
-    .. ',"' .. claim_or_stock .. '":' .. value .. announced .. '}'
-  if bytes > input.bytes then break end
+  taken = taken + 1
+  local is_last = taken == #read or bytes > input.bytes
+  add_json(taken == 1 and '"events":[{"id":"' or '{"id":"', entry[1], '"' .. announced)
+  add_json(',"type":"' .. event .. '","at":' .. at .. ',"' .. claim_or_stock .. '":', value, is_last and '}],' or '},')
+  if is_last then break end
 end
 
-extras.changes, extras.requests = '[' .. table.concat(changes, ',') .. ']', next(requests) and requests
-extras.adjustments = records_of(ADJUSTMENTS, redis.call('ZRANGEBYSCORE', ADJUSTED, after.seq + 1, after.seq + #changes))
+extras.requests = next(requests) and requests
+extras.adjustments = records_of(ADJUSTMENTS, redis.call('ZRANGEBYSCORE', ADJUSTED, after.seq + 1, after.seq + taken))
 if first_noted_at then
   local orders = redis.call('ZRANGEBYSCORE', NEWS_DUE, first_noted_at + NEWS_TTL_MS, '+inf', 'LIMIT', 0, MAX_NEWS_SENT)
   extras.news = records_of(NEWS, orders)

@@ -65,7 +65,8 @@ end
 
 local function record(event, ...)
   sale.seq, sale.nonce, changed = sale.seq + 1, input.nonce, true
-  redis.call('XADD', EVENTS, sale.seq .. '-' .. sale.nonce, 'v', digits(FORMAT), 'type', event, 'at', digits(now), ...)
+  local id = string.format('%d-%s', sale.seq, sale.nonce)
+  redis.call('XADD', EVENTS, id, 'v', digits(FORMAT), 'type', event, 'at', digits(now), ...)
   extras.has_events = sale.recorded and true
   if input.events and sale.seq % 100 == 0 then trim() end
 end

@@ -14,19 +14,22 @@ local function is_intact()
   return sale.held + sale.in_doubt + sale.sold == 0 or redis.call('EXISTS', CLAIMS, BUYERS, INDEX) == 3
 end
 
--- The JSON of a step's `code` and `claims`, without the braces.
-local function json_of_result(code)
-  local claims = shown[1] and json_of_claim(shown[1]) or ''
-  if shown[2] then
-    local texts = {}
-    for i, claim in ipairs(shown) do texts[i] = json_of_claim(claim) end
-    claims = table.concat(texts, ',')
-  end
-  return '"code":"' .. code .. '","claims":[' .. claims .. ']'
+-- The reply's JSON, in pieces that are joined once, since Lua hashes every byte of every string that it makes. A step
+-- may add members of its own, each followed by a comma.
+local pieces, piece_count = { '{' }, 1
+
+local function add_json(before, value, after)
+  pieces[piece_count + 1], pieces[piece_count + 2], pieces[piece_count + 3] = before, value, after
+  piece_count = piece_count + 3
 end
 
--- For a batch: `json_of_result` of each step.
-local results
+-- The JSON of the claims that the step shows, without the brackets.
+local function json_of_shown()
+  if not shown[2] then return shown[1] and json_of_claim(shown[1]) or '' end
+  local texts = {}
+  for i, claim in ipairs(shown) do texts[i] = json_of_claim(claim) end
+  return table.concat(texts, ',')
+end
 
 local function reply(code)
   flush()
@@ -45,9 +48,10 @@ local function reply(code)
   local gateways = input.terms_seq ~= sale.terms_seq and redis.call('HGETALL', GATEWAYS) or {}
   if input.terms_seq and input.terms_seq ~= sale.terms_seq then send_adjustments_after(input.terms_seq) end
   extras.gateways = gateways[1] and gateways
-  local each = results and ',"results":[{' .. table.concat(results, '},{') .. '}]' or ''
-  local rest = next(extras) and ',' .. cjson.encode(extras):sub(2) or '}'
-  return '{' .. json_of_result(code) .. ',"status":' .. status .. each .. rest
+  for name, value in pairs(extras) do add_json('"' .. name .. '":', cjson.encode(value), ',') end
+  add_json('"status":', status, ',')
+  add_json('"code":"' .. code .. '","claims":[', json_of_shown(), ']}')
+  return table.concat(pieces)
 end
 
 -- Whether the step belongs to the recovery that is under way, and Redis has had all of that recovery's earlier steps.
@@ -85,10 +89,11 @@ local function batched(step)
     end
     prefetch(CLAIMS, ids)
     prefetch(BUYERS, buyers)
-    results = {}
+    local last = #input.batch
     for i, one in ipairs(input.batch) do
       assign(input, one)
-      results[i] = json_of_result(step())
+      local head = (i == 1 and '"results":[{"code":"' or '{"code":"') .. step() .. '","claims":['
+      add_json(head, json_of_shown(), i == last and ']}],' or ']},')
       shown = {}
     end
     return 'ok'
