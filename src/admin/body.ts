@@ -1,6 +1,6 @@
 import { on } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { AdminProblem } from '../sdk/index.js';
+import { AdminProblem, parseJson } from '../sdk/index.js';
 
 export interface BodyLimits {
   readonly bytes: number;
@@ -35,9 +35,7 @@ export async function readBody(message: IncomingMessage, limits: BodyLimits): Pr
 
 export async function readJson(message: IncomingMessage, example?: string): Promise<object> {
   const text = (await readBody(message, SMALL_BODY)).toString();
-  try {
-    const value = JSON.parse(text.trim() || '{}');
-    if (value?.constructor === Object) return value;
-  } catch {}
+  const value = parseJson(text.trim() || '{}');
+  if (value?.constructor === Object) return value;
   throw new AdminProblem(400, 'bad_request', `The body must be a JSON object${example ? `, such as ${example}` : ''}.`);
 }
