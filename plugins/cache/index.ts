@@ -54,11 +54,7 @@ export default definePlugin({
     const parts = { options, host, clock, keys, memory, levels, invalidations, refreshFailures, present, background };
     const cache = new Cache(parts, kept.locks);
     const warmer = host.fleet.lead && options.warm.length > 0 ? new Warmer(cache, parts) : undefined;
-    host.gateway.admin({
-      method: 'POST',
-      path: '/v1/cache/purge',
-      handle: (_params, input) => invalidations.purge(input),
-    });
+    host.gateway.admin(invalidations.adminRoute);
 
     return {
       chain: { screens: false },

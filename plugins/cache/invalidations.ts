@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { AdminProblem, type Board, type Host, parsed, readInput, z } from 'sluice-gateway/sdk';
+import { AdminProblem, type AdminRoute, type Board, type Host, parsed, readInput, z } from 'sluice-gateway/sdk';
 import type { MemoryCache } from './memory-cache.js';
 import { addressOf, foldPath, isUnder, namesOf, type PageAddress, splitTarget, urlName } from './page-address.js';
 import { MAX_TTL_MS } from './redis-level.js';
@@ -67,9 +67,22 @@ export class Invalidations {
     void this.#changes?.set(urlName(url), randomUUID(), this.#lifetime);
   }
 
-  /** Serves `POST /v1/cache/purge`. */
-  async purge(input: unknown): Promise<object> {
-    const asked = readInput(purgeSchema, input);
+  get adminRoute(): AdminRoute {
+    return {
+      ...{ method: 'POST', path: '/v1/cache/purge', routine: true, body: purgeSchema },
+      summary: 'Drop a page, or all under a prefix, from the cache of every gateway',
+      answer: z.object({ path: z.string().optional(), prefix: z.string().optional(), everywhere: z.boolean() }),
+      handle: (_params, input, call) => {
+        const asked = readInput(purgeSchema, input);
+        // A query may have a token or a buyer's id in it.
+        const target = `${asked.path ?? `${asked.prefix}*`}`.replace(/\?.*/s, '?...');
+        call.changed({ target: `cache ${target}` });
+        return this.#purge(asked);
+      },
+    };
+  }
+
+  async #purge(asked: z.output<typeof purgeSchema>): Promise<object> {
     const name = asked.prefix === undefined ? pathName(asked.path as string) : prefixName(asked.prefix);
     const isFull = name.startsWith(PREFIX) && !this.#prefixes.has(name) && this.#livePrefixes().length >= MAX_PREFIXES;
     const result = isFull ? 'full' : await this.#purges.set(name, randomUUID(), this.#lifetime);

@@ -1,5 +1,6 @@
 import ipaddr from 'ipaddr.js';
 import {
+  type AdminCall,
   AdminProblem,
   type AdminRoute,
   type BoardEntry,
@@ -36,6 +37,15 @@ const listing = (defaultLimit: number) =>
     ).default(defaultLimit),
   });
 
+const time = z.string().meta({ format: 'date-time' });
+const described = z.object({ id: z.string(), by: z.array(z.string()).nullable(), value: z.string().nullable() });
+const banSchema = described.extend({ limit: z.string().nullable(), since: time, until: time });
+const topKeySchema = described.extend({
+  limit: z.string(),
+  requests: z.number(),
+  refused: z.number(),
+});
+
 const shown = ({ key, value, at, until = at }: BoardEntry<Ban>) => ({
   id: key,
   ...value,
@@ -58,20 +68,29 @@ export function adminRoutes(host: Host, { bans, topKeys }: WorkerState, keys: Re
     return new Subject(by).describe(key.of(asCounted), host);
   }
 
-  async function add(input: unknown) {
-    const { id: given, by = [], value = [], for: time } = readInput(newBan, input);
+  function banWithId(id: string) {
+    const entry = board.get(id) && [...board.entries()].find(({ key }) => key === id);
+    return entry ? shown(entry) : null;
+  }
+
+  async function add(input: unknown, call: AdminCall) {
+    const { id: given, by = [], value = [], for: lifetime } = readInput(newBan, input);
     const now = board.now();
     const seen = given ? topKeys.entries(clock.now()).find(({ id }) => id === given) : describe(by, value);
     const id = seen?.id ?? (given as string);
     const ban = { by: seen?.by ?? null, value: seen?.value ?? null, limit: null };
-    const result = await board.set(id, ban, time);
+    call.changed({ target: `ban ${id}`, before: banWithId(id) });
+    const result = await board.set(id, ban, lifetime);
     if (result === 'full') throw new AdminProblem(503, 'overloaded', 'There is no room for more bans.');
     log.info({ id, by: ban.by }, 'ban added');
-    return { ...shown({ key: id, value: ban, at: now, until: now + time }), shared: result === 'shared' };
+    const after = shown({ key: id, value: ban, at: now, until: now + lifetime });
+    call.changed({ after });
+    return { ...after, shared: result === 'shared' };
   }
 
-  async function lift(id: string) {
+  async function lift(id: string, call: AdminCall) {
     if (!board.get(id)) throw new AdminProblem(404, 'not_found', 'There is no such ban.');
+    call.changed({ target: `ban ${id}`, before: banWithId(id) });
     const result = await board.set(id, undefined);
     log.info({ id }, 'ban lifted');
     return { id, shared: result === 'shared' };
@@ -83,15 +102,43 @@ export function adminRoutes(host: Host, { bans, topKeys }: WorkerState, keys: Re
     return { bans: all.slice(0, limit).map(shown), total: all.length };
   }
 
+  /** A ban of an address, or by several fields, cannot be told from a buyer's id. */
+  function bansOf(buyer: string) {
+    const namesBuyer = ['user', 'account', ...host.fields.userFields].map((field) => nameOf([field]));
+    const ids = namesBuyer.filter((field) => keys.has(field)).map((field) => describe([field], [buyer]).id);
+    return { bans: [...new Set(ids)].flatMap((id) => banWithId(id) ?? []) };
+  }
+
   const top = (input: unknown) => ({
     keys: topKeys.entries(clock.now()).slice(0, readInput(listing(20), input).limit),
   });
 
   return [
-    { method: 'GET', path: '/v1/limits/top', handle: (_params, input) => top(input) },
-    { method: 'GET', path: '/v1/bans', handle: (_params, input) => list(input) },
-    { method: 'POST', path: '/v1/bans', handle: (_params, input) => add(input) },
-    { method: 'DELETE', path: '/v1/bans/:id', handle: ({ id = '' }) => lift(id) },
+    {
+      ...{ method: 'GET', path: '/v1/limits/top', summary: "This gateway's busiest keys", query: listing(20) },
+      answer: z.object({ keys: z.array(topKeySchema) }),
+      handle: (_params, input) => top(input),
+    },
+    {
+      ...{ method: 'GET', path: '/v1/bans', summary: 'The bans, newest first', query: listing(100) },
+      answer: z.object({ bans: z.array(banSchema), total: z.int() }),
+      handle: (_params, input) => list(input),
+    },
+    {
+      ...{ method: 'GET', path: '/v1/buyers/:id/bans', summary: "One buyer's bans" },
+      answer: z.object({ bans: z.array(banSchema) }),
+      handle: ({ id = '' }) => bansOf(id),
+    },
+    {
+      ...{ method: 'POST', path: '/v1/bans', summary: 'Ban a key on every gateway', body: newBan },
+      answer: banSchema.extend({ shared: z.boolean() }),
+      handle: (_params, input, call) => add(input, call),
+    },
+    {
+      ...{ method: 'DELETE', path: '/v1/bans/:id', summary: 'Lift a ban' },
+      answer: z.object({ id: z.string(), shared: z.boolean() }),
+      handle: ({ id = '' }, _input, call) => lift(id, call),
+    },
   ];
 }
 

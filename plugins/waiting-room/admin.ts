@@ -1,4 +1,5 @@
-import { AdminProblem, type AdminRoute, count, type Host, readInput, z } from 'sluice-gateway/sdk';
+import { type AdminCall, AdminProblem, type AdminRoute, count, type Host, readInput, z } from 'sluice-gateway/sdk';
+import { ballotSchema, buyerSchema, resultsSchema, roomSchema } from './admin-schemas.js';
 import type { Ballot } from './ballot/ballot.js';
 import { statsOf } from './figures.js';
 import type { Room } from './room.js';
@@ -72,11 +73,15 @@ export function adminRoutes(rooms: () => Room[], { buyers, log }: Host): AdminRo
     throw notFound('That buyer has no place in the room.');
   }
 
-  async function buyerRoute({ sale, id = '' }: Readonly<Record<string, string>>, evicts: boolean) {
+  /** With `eviction`, it first takes the buyer's place away. */
+  async function buyerRoute({ sale, id = '' }: Readonly<Record<string, string>>, eviction?: AdminCall) {
     const room = await roomOf(sale);
     const { view, sync, ballot, terms } = room;
     const { alias, number } = await findBuyer(room, id);
-    if (evicts) {
+    if (eviction) {
+      // The buyer is named by their number in the line, since the audit log must not have their id.
+      const [target, lane] = [`room ${sale}, number ${withinLane(number)}`, view.laneOf(number)?.name];
+      eviction.changed({ target, before: { state: stateOf(room, number), lane }, after: { state: 'evicted', lane } });
       sync.evict(number, Math.ceil(room.sale.now()) + terms.pass);
       await sync.settle();
       if (!view.evicted.has(number)) throw unavailable('The eviction will take effect when the store is back.');
@@ -91,18 +96,21 @@ export function adminRoutes(rooms: () => Room[], { buyers, log }: Host): AdminRo
   }
 
   const list = () => Promise.all(rooms().map((room) => room.sync.settle().then(() => statsOf(room))));
+  const buyer = { path: '/v1/rooms/:sale/buyers/:id', answer: buyerSchema };
   return [
-    { method: 'GET', path: '/v1/rooms', handle: list },
-    { method: 'GET', path: '/v1/rooms/:sale/buyers/:id', handle: (params) => buyerRoute(params, false) },
-    { method: 'DELETE', path: '/v1/rooms/:sale/buyers/:id', handle: (params) => buyerRoute(params, true) },
+    { method: 'GET', path: '/v1/rooms', summary: 'The waiting rooms', answer: z.array(roomSchema), handle: list },
+    { ...buyer, method: 'GET', summary: "A buyer's place and pass", handle: (params) => buyerRoute(params) },
     {
-      method: 'GET',
-      path: '/v1/rooms/:sale/ballot',
+      ...{ ...buyer, method: 'DELETE', summary: "Take away a buyer's place and pass" },
+      handle: (params, _input, call) => buyerRoute(params, call),
+    },
+    {
+      ...{ method: 'GET', path: '/v1/rooms/:sale/ballot', summary: "A ballot's public document", answer: ballotSchema },
       handle: async ({ sale }) => ballotOf(await roomOf(sale)).document(),
     },
     {
-      method: 'GET',
-      path: '/v1/rooms/:sale/ballot/results',
+      ...{ method: 'GET', path: '/v1/rooms/:sale/ballot/results', summary: "A page of a ballot's results" },
+      ...{ query: resultsQuery, answer: resultsSchema },
       handle: async ({ sale }, input) => resultsOf(await roomOf(sale), input),
     },
   ];

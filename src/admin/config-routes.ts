@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { AdminRoute, Upstream } from '../sdk/index.js';
 
 interface ListedRoute {
@@ -5,11 +6,30 @@ interface ListedRoute {
   readonly chain: readonly { plugin: string }[];
 }
 
+const routeSchema = z.object({ name: z.string(), chain: z.array(z.string()) });
+
+const upstreamSchema = z.object({
+  name: z.string(),
+  servers: z.array(z.object({ origin: z.string(), healthy: z.boolean() })),
+});
+
 /** What a config is made of, as the admin port lists it. */
 export function configRoutes(routes: readonly ListedRoute[], upstreams: ReadonlyMap<string, Upstream>): AdminRoute[] {
   return [
-    { method: 'GET', path: '/v1/routes', handle: () => routes.map(describeRoute) },
-    { method: 'GET', path: '/v1/upstreams', handle: () => [...upstreams.values()].map(describeUpstream) },
+    {
+      method: 'GET',
+      path: '/v1/routes',
+      summary: "Each route's plugins, in order",
+      answer: z.array(routeSchema),
+      handle: () => routes.map(describeRoute),
+    },
+    {
+      method: 'GET',
+      path: '/v1/upstreams',
+      summary: "Each upstream's servers",
+      answer: z.array(upstreamSchema),
+      handle: () => [...upstreams.values()].map(describeUpstream),
+    },
   ];
 }
 

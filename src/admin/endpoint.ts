@@ -12,8 +12,21 @@ export interface AdminRequest {
   readonly call: AdminCall;
 }
 
+/** What the gateway's own routes can say of themselves, beyond what a plugin's can. */
+export interface EndpointSpec extends AdminRouteSpec {
+  /** It needs no token. */
+  readonly isOpen?: boolean;
+  /** The request headers that it reads. */
+  readonly headers?: readonly string[];
+  /** The media types of text that it takes in place of JSON. */
+  readonly textTypes?: readonly string[];
+  /** The statuses that come with `answer`, and its media type. The defaults are 200 and JSON. */
+  readonly statuses?: readonly number[];
+  readonly answerType?: string;
+}
+
 /** A route of the admin port that, unlike a plugin's `AdminRoute`, sees the whole request and makes the whole answer. */
-export interface Endpoint extends AdminRouteSpec {
+export interface Endpoint extends EndpointSpec {
   respond(request: AdminRequest): Promise<AdminAnswer>;
 }
 
@@ -37,9 +50,9 @@ export const inputOf = async ({ query, message }: AdminRequest): Promise<object>
 });
 
 export function endpointOf(route: AdminRoute): Endpoint {
-  const { method, path, role, summary, query, body, answer } = route;
+  const { method, path, role, routine, summary, query, body, answer } = route;
   return {
-    ...{ method, path, role, summary, query, body, answer },
+    ...{ method, path, role, routine, summary, query, body, answer },
     respond: async (request) =>
       json(200, (await route.handle(request.params, await inputOf(request), request.call)) ?? {}),
   };

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { sale } from '../config/sales.js';
 import { CLAIM_STATES } from '../ledger/model/records.js';
 import type { SaleState } from '../sdk/index.js';
 
@@ -57,6 +58,16 @@ const saleKeys = z.object({
   ...{ stock: z.int(), per_user: z.int(), hold: z.string(), max_lapses: z.int() },
   ...{ starts_at: z.string().optional(), ends_at: z.string().optional(), campaign: z.string().optional() },
   outside_window: z.enum(['refuse', 'pass']),
+});
+
+const skuId = z.union([z.string(), z.int()]);
+const skuItem = z.union([skuId, z.strictObject({ id: skuId, units: z.int().min(1).optional() })]);
+
+/** A sale's keys as a request gives them. The config's own reader checks them, and also takes one SKU for a list. */
+export const saleBody = z.strictObject({
+  ...sale.shape,
+  sku: z.union([skuItem, z.array(skuItem).min(1)]),
+  name: z.string().optional(),
 });
 
 /** What `describeSale` gives. */

@@ -1,16 +1,23 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { unescape as percentDecode } from 'node:querystring';
+import { createServer as createSecureServer, Server as SecureServer } from 'node:https';
+import type { AddressInfo, Socket } from 'node:net';
 import type { AdminConfig } from '../config/config.js';
-import { AdminProblem, type AdminRoute } from '../sdk/index.js';
+import { AdminProblem } from '../sdk/index.js';
 import { logSamples } from '../telemetry/log.js';
 import type { Sample } from '../telemetry/metric-registry.js';
-import { authorise } from './authorise.js';
+import { AuditedCall } from './audit/call.js';
+import type { AuditLog } from './audit/log.js';
+import { auditRoute } from './audit/route.js';
+import { Authoriser } from './authorise.js';
 import { SMALL_BODY } from './body.js';
 import { type AdminAnswer, type Endpoint, endpointOf, json } from './endpoint.js';
-import { ledgerSamples, METRICS_TYPE, renderMetrics } from './metrics.js';
-import type { SaleSources } from './sales/editor.js';
+import { type LookUpSources, lookUpRoutes } from './look-ups/routes.js';
+import { ledgerSamples } from './metrics.js';
+import { type OpenEndpoint, openEndpoints } from './open-routes.js';
+import { openApiEndpoint } from './openapi.js';
+import { hasRole, requireRole, roleFor } from './roles.js';
+import { findRoute } from './routes.js';
 import { IMPORT_BODY } from './sales/import.js';
 import { saleEndpoints } from './sales/routes.js';
 import { settlementRoutes } from './settlements.js';
@@ -22,60 +29,115 @@ import { whoami } from './whoami.js';
 const MAX_CONNECTIONS = 1024;
 const HEADERS_TIMEOUT_MS = 10_000;
 
-export interface AdminSources extends SaleSources {
+const LIMITS = {
+  headersTimeout: HEADERS_TIMEOUT_MS,
+  // Each route has its own limit for a body. This is the longest.
+  requestTimeout: HEADERS_TIMEOUT_MS + IMPORT_BODY.ms,
+  connectionsCheckingInterval: 1000,
+};
+
+const INTERNAL_ERROR = new AdminProblem(500, 'internal_error', 'See the log.');
+
+const problemOf = (error: unknown) => (error instanceof AdminProblem ? error : INTERNAL_ERROR);
+
+export interface AdminSources extends LookUpSources {
+  /** That of the live config. */
+  readonly config: AdminConfig;
+  readonly audit: AuditLog;
   readonly monitor: Monitor;
   ready(): boolean;
-  /** The admin routes of the live config. */
-  routes(): readonly AdminRoute[];
   /** From every worker. */
   samples(): Promise<Sample[]>;
 }
 
 /** The admin port. */
 export class AdminServer {
-  readonly #config: AdminConfig;
   readonly #gateway: AdminSources;
-  /** Those that keep state between requests. */
+  readonly #authoriser: Authoriser;
+  readonly #open: readonly OpenEndpoint[];
+  /** Those that are the same for every config. */
   readonly #endpoints: readonly Endpoint[];
   readonly #stopping = new AbortController();
   readonly #server: Server;
+  /** Node does not list those that are still in their TLS handshake. */
+  readonly #sockets = new Set<Socket>();
+  /** Each connection's requests that have been let in, and whose answers are not yet out. */
+  readonly #admitted = new Map<Socket, Map<ServerResponse, Endpoint>>();
 
-  constructor(config: AdminConfig, gateway: AdminSources) {
-    this.#config = config;
+  constructor(gateway: AdminSources) {
     this.#gateway = gateway;
-    this.#endpoints = [whoami, ...saleEndpoints(gateway, this.#stopping.signal), ...warRoomEndpoints(gateway)];
-    const limits = {
-      headersTimeout: HEADERS_TIMEOUT_MS,
-      // Each route has its own limit for a body. This is the longest.
-      requestTimeout: HEADERS_TIMEOUT_MS + IMPORT_BODY.ms,
-      connectionsCheckingInterval: 1000,
-    };
-    this.#server = createServer(limits, (request, response) => this.#serve(request, response));
+    this.#authoriser = new Authoriser(() => gateway.config, gateway.log);
+    this.#open = openEndpoints(gateway.ready, () => this.#samples());
+    this.#endpoints = [
+      ...this.#open,
+      whoami,
+      openApiEndpoint(() => this.#routes()),
+      endpointOf(auditRoute(gateway.audit)),
+      ...saleEndpoints(gateway, this.#stopping.signal),
+      ...lookUpRoutes(gateway).map(endpointOf),
+      ...warRoomEndpoints(gateway),
+    ];
+    const { tls } = gateway.config;
+    this.#server = tls
+      ? createSecureServer({ ...LIMITS, cert: tls.cert, key: tls.key, handshakeTimeout: HEADERS_TIMEOUT_MS })
+      : createServer(LIMITS);
     this.#server.maxConnections = MAX_CONNECTIONS;
+    this.#server.on('request', (request, response) => this.#serve(request, response));
+    this.#server.on('connection', (socket) =>
+      this.#sockets.add(socket.on('close', () => this.#sockets.delete(socket))),
+    );
+    this.#server.on(tls ? 'secureConnection' : 'connection', (socket: Socket) => {
+      this.#admitted.set(socket, new Map());
+      socket.on('close', () => this.#admitted.delete(socket));
+    });
   }
 
-  get address(): AddressInfo {
-    return this.#server.address() as AddressInfo;
+  get url(): string {
+    const { address, family, port } = this.#server.address() as AddressInfo;
+    return `${this.#gateway.config.tls ? 'https' : 'http'}://${family === 'IPv6' ? `[${address}]` : address}:${port}`;
   }
 
   async listen(): Promise<void> {
-    await once(this.#server.listen(this.#config.listen), 'listening');
+    await once(this.#server.listen(this.#gateway.config.listen), 'listening');
+  }
+
+  /** After a reload: takes the new certificate, and cuts off the uploads and downloads of tokens that have been revoked. */
+  adoptConfig(): void {
+    const { tls } = this.#gateway.config;
+    if (tls && this.#server instanceof SecureServer) this.#server.setSecureContext({ cert: tls.cert, key: tls.key });
+    for (const [response, route] of [...this.#admitted.values()].flatMap((requests) => [...requests])) {
+      // A request that is being carried out, such as this very reload, still gets its answer.
+      if (response.req.complete && !response.headersSent) continue;
+      const caller = this.#authoriser.callerOf(response.req);
+      if (!caller || !hasRole(caller, roleFor(route))) response.req.socket.destroy();
+    }
   }
 
   /** Lets requests in flight finish, which the store's time limit bounds. */
   async close(): Promise<void> {
     this.#stopping.abort();
     if (!this.#server.listening) return;
-    const timer = setTimeout(() => this.#server.closeAllConnections(), 1000);
+    const timer = setTimeout(() => {
+      for (const socket of this.#sockets) socket.destroy();
+    }, 1000);
     await once(this.#server.close(), 'close');
     clearTimeout(timer);
   }
 
+  #routes(): Endpoint[] {
+    const gateway = this.#gateway;
+    return [...this.#endpoints, ...[...settlementRoutes(gateway.ledger), ...gateway.routes()].map(endpointOf)];
+  }
+
+  async #samples(): Promise<Sample[]> {
+    const gateway = this.#gateway;
+    return [...(await gateway.samples()), ...ledgerSamples(gateway.ledger), ...logSamples(), this.#authoriser.sample()];
+  }
+
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const [status, headers, body] = await this.#answer(request).catch((error: unknown) => {
+    const [status, headers, body] = await this.#answer(request, response).catch((error: unknown) => {
       if (!(error instanceof AdminProblem)) this.#gateway.log.error({ err: error }, 'admin request failed');
-      const { status, reason, message, extras } =
-        error instanceof AdminProblem ? error : new AdminProblem(500, 'internal_error', 'See the log.');
+      const { status, reason, message, extras } = problemOf(error);
       const problem = { title: STATUS_CODES[status], status, reason, detail: message, ...extras.members };
       return json(status, problem, { 'Content-Type': 'application/problem+json', ...extras.headers });
     });
@@ -85,47 +147,34 @@ export class AdminServer {
     if (!request.complete) limitUnreadBody(request);
   }
 
-  async #answer(request: IncomingMessage): Promise<AdminAnswer> {
-    const [path = '', query] = (request.url ?? '').split(/\?(.*)/);
-    const method = request.method === 'HEAD' ? 'GET' : request.method;
-    const gateway = this.#gateway;
-    if (method === 'GET' && path === '/healthz') return json(200, { status: 'ok' });
-    if (method === 'GET' && path === '/readyz') {
-      return gateway.ready() ? json(200, { status: 'ready' }) : json(503, { status: 'not_ready' });
-    }
-    if (method === 'GET' && path === '/metrics') {
-      const samples = [...(await gateway.samples()), ...ledgerSamples(gateway.ledger), ...logSamples()];
-      return [200, { 'Content-Type': METRICS_TYPE }, await renderMetrics(samples)];
-    }
+  async #answer(message: IncomingMessage, response: ServerResponse): Promise<AdminAnswer> {
+    const [path = '', search] = (message.url ?? '').split(/\?(.*)/);
+    const method = message.method === 'HEAD' ? 'GET' : message.method;
+    const open = this.#open.find((route) => route.method === method && route.path === path);
+    if (open) return open.respond();
     const asset = method === 'GET' && (await assetAt(path));
     if (asset) return [200, asset.headers, asset.body];
 
-    const caller = authorise(request, this.#config.token);
-    const others = [...settlementRoutes(gateway.ledger), ...gateway.routes()];
-    const routes = [...this.#endpoints, ...others.map(endpointOf)];
-    const matches = routes.flatMap((route) => {
-      const params = paramsOf(route.path, path);
-      return params ? [{ route, params }] : [];
-    });
-    const found = matches.find(({ route }) => route.method === method);
-    if (!found) {
-      const Allow = [...new Set(matches.map(({ route }) => route.method))].join(', ');
-      if (!Allow) throw new AdminProblem(404, 'not_found', 'There is no such admin route.');
-      throw new AdminProblem(405, 'bad_request', `Use ${Allow}.`, { headers: { Allow } });
+    const caller = this.#authoriser.authorise(message);
+    const { route, params } = findRoute(this.#routes(), method, path);
+    requireRole(caller, roleFor(route));
+    const admitted = this.#admitted.get(message.socket)?.set(response, route);
+    response.on('close', () => admitted?.delete(response));
+    const call = new AuditedCall(route, caller, message);
+    let problem: AdminProblem | undefined;
+    try {
+      return await route.respond({ params, query: Object.fromEntries(new URLSearchParams(search)), message, call });
+    } catch (error) {
+      problem = problemOf(error);
+      throw error;
+    } finally {
+      const entry = call.entry(problem);
+      if (entry) this.#gateway.audit.record(entry);
     }
-    const { route, params } = found;
-    const call = { caller, changed() {}, unchanged() {} };
-    return route.respond({ params, query: Object.fromEntries(new URLSearchParams(query)), message: request, call });
   }
 }
 
 /** Node reads and drops the rest of a refused request, so that its sender gets the answer. That too has a time limit. */
 function limitUnreadBody(request: IncomingMessage): void {
   setTimeout(() => request.complete || request.socket.destroy(), SMALL_BODY.ms).unref();
-}
-
-function paramsOf(pattern: string, path: string): Record<string, string> | undefined {
-  const match = new RegExp(`^${pattern.replace(/:(\w+)/g, '(?<$1>[^/]+)')}$`).exec(path);
-  if (!match) return undefined;
-  return Object.fromEntries(Object.entries(match.groups ?? {}).map(([name, value]) => [name, percentDecode(value)]));
 }

@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import type { LiveLedger } from '../ledger/client/ledger.js';
 import { MAX_REFUND_QUANTITY, partOf } from '../ledger/client/partial-refunds.js';
-import { report, type SaleAnswers } from '../ledger/client/settling.js';
+import type { FoundSales } from '../ledger/client/sale-finder.js';
+import { report, type SaleAnswers, selectorOf } from '../ledger/client/settling.js';
 import type { CommandResult } from '../ledger/model/commands.js';
 import { uniqueId } from '../ledger/model/ids.js';
 import { MAX_REFUNDS } from '../ledger/model/records.js';
 import { describeClaim } from '../ledger/model/summary.js';
+import type { AdminCall } from '../sdk/admin.js';
 import {
   AdminProblem,
   type AdminRoute,
@@ -14,7 +16,9 @@ import {
   type SettlementAction,
   type SettlementTarget,
 } from '../sdk/index.js';
+import { statesOf } from './audit/changes.js';
 import { NOT_SETTLED, UNAVAILABLE } from './problems.js';
+import { claimSchema } from './schemas.js';
 
 const fromQuery = (value: unknown) => (typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value);
 
@@ -53,19 +57,45 @@ const MAY_BE_REFUNDED = new AdminProblem(
 
 const NO_CLAIM = new AdminProblem(404, 'not_found', 'There is no such claim in any sale of this gateway.');
 
+/**
+ * Runs a settlement, and tells the audit log of it. The claims are asked for just ahead of it, in the same turn, so
+ * that it does not wait for them.
+ */
+async function audited(
+  target: SettlementTarget,
+  { clients }: FoundSales,
+  call: AdminCall,
+  settle: () => Promise<SaleAnswers>,
+): Promise<SaleAnswers> {
+  const finding = Promise.all(clients.map(({ sync }) => sync.call({ op: 'find', ...selectorOf(target) })));
+  const [found, answers] = await Promise.all([finding, settle()]);
+  const before = found.flatMap((result) => result?.found ?? []);
+  const after = answers.results.flatMap((result) => result?.claims ?? []);
+  call.changed({ target: 'order' in target ? `order ${target.order}` : `claim ${target.claim}` });
+  if (before.length > 0) call.changed({ before: statesOf(before) });
+  const isRefused = answers.results.every((result) => result?.code !== 'ok');
+  // A refusal can change a claim too, as when a late payment makes it `refund_due`.
+  const hasChanged = after.some(({ id, rev }) => !before.some((was) => was.id === id && was.rev === rev));
+  if (!isRefused || hasChanged) call.changed({ after: statesOf(after) });
+  return answers;
+}
+
 /** `/v1/claims` and `/v1/orders`. */
 export function settlementRoutes(ledger: LiveLedger): AdminRoute[] {
   const { finder, refunds } = ledger.saleClients;
 
-  async function settle(target: SettlementTarget, how: SettlementAction) {
+  async function settle(target: SettlementTarget, how: SettlementAction, call: AdminCall) {
     const found = await finder.ofTarget(target);
-    return answer(target, { ...found, results: await report(found.clients, target, { how }, { durable: false }) });
+    const run = async () => ({ ...found, results: await report(found.clients, target, { how }, { durable: false }) });
+    return answer(target, await audited(target, found, call, run));
   }
 
-  async function release(target: SettlementTarget, { refund, quantity, key, sku }: z.output<typeof releaseOptions>) {
+  async function release(target: SettlementTarget, input: unknown, call: AdminCall) {
+    const { refund, quantity, key, sku } = readInput(releaseOptions, input);
     const part = quantity && partOf('refund', { quantity, key: key ?? uniqueId(), sku });
-    if (!part) return settle(target, refund ? 'refund' : 'release');
-    return answer(target, await refunds.tryNow(target, part), key ? UNAVAILABLE : MAY_BE_REFUNDED);
+    if (!part) return settle(target, refund ? 'refund' : 'release', call);
+    const answers = await audited(target, await finder.ofTarget(target), call, () => refunds.tryNow(target, part));
+    return answer(target, answers, key ? UNAVAILABLE : MAY_BE_REFUNDED);
   }
 
   function answer(target: SettlementTarget, { doubt, results: answers }: SaleAnswers, unavailable = UNAVAILABLE) {
@@ -82,15 +112,26 @@ export function settlementRoutes(ledger: LiveLedger): AdminRoute[] {
     throw refusal ? new AdminProblem(refusal[0], code, refusal[1], { members }) : NO_CLAIM;
   }
 
-  const routesAt = (path: string, target: (id: string) => SettlementTarget): AdminRoute[] => [
-    { method: 'POST', path: `${path}/:id/confirm`, handle: ({ id = '' }) => settle(target(id), 'confirm') },
-    { method: 'POST', path: `${path}/:id/cancel`, handle: ({ id = '' }) => settle(target(id), 'cancel') },
-    {
-      method: 'POST',
-      path: `${path}/:id/release`,
-      handle: ({ id = '' }, input) => release(target(id), readInput(releaseOptions, input)),
-    },
-  ];
+  function routesFor(kind: 'claim' | 'order'): AdminRoute[] {
+    const target = (id = ''): SettlementTarget => (kind === 'claim' ? { claim: id } : { order: id });
+    const what = kind === 'claim' ? 'a claim' : "an order's claims";
+    const spec = (action: string, summary: string) => ({
+      ...{ method: 'POST', path: `/v1/${kind}s/:id/${action}`, routine: true, summary },
+      answer: kind === 'claim' ? claimSchema : z.object({ claims: z.array(claimSchema) }),
+    });
+    return [
+      { ...spec('confirm', `Sell ${what}`), handle: ({ id }, _input, call) => settle(target(id), 'confirm', call) },
+      {
+        ...spec('cancel', `Give back the units of ${what}, even if sold`),
+        handle: ({ id }, _input, call) => settle(target(id), 'cancel', call),
+      },
+      {
+        ...spec('release', `Give back the unsold units of ${what}, or record a refund`),
+        body: releaseOptions,
+        handle: ({ id }, input, call) => release(target(id), input, call),
+      },
+    ];
+  }
 
-  return [...routesAt('/v1/claims', (claim) => ({ claim })), ...routesAt('/v1/orders', (order) => ({ order }))];
+  return [...routesFor('claim'), ...routesFor('order')];
 }

@@ -16,6 +16,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ['sale', async () => (await import('./sale/index.js')).sale],
   ['room', async () => (await import('./room/index.js')).room],
   ['db', async () => (await import('./db/index.js')).db],
+  ['audit', async () => (await import('./audit.js')).audit],
   ['cache', async () => (await import('./cache.js')).cache],
   ['rehearse', async () => (await import('./rehearse/index.js')).rehearse],
   ['demo', async () => (await import('./demo.js')).demo],

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Config } from './config.js';
+import { tokensOf } from './admin.js';
+import { type AdminConfig, type Config, isLoopback } from './config.js';
 import { skusOf } from './sales.js';
 
 // What a reload makes of the difference between two configs.
@@ -8,12 +9,11 @@ const MAX_CHANGES = 100;
 const MAX_VALUE_LENGTH = 60;
 
 /** A URL may carry a password or a token, and a header anything. */
-const SENSITIVE = /secret|token|password|headers\.|^redis|^database|url$|jwks$/i;
+export const SENSITIVE = /secret|token|password|headers\.|\.sasl|(?:signature|tls)\.key|^redis|^database|url$|jwks$/i;
 
 /** Keys that only a restart applies, each with its member of the config. */
 const RESTART_ONLY = {
   listen: 'listen',
-  admin: 'admin',
   workers: 'workers',
   fast_lane: 'fastLane',
   redis: 'redis',
@@ -31,6 +31,7 @@ export function applicable(next: Config, running: Config): { config: Config; nee
   const needsRestart = restartOnly
     .filter(([, member]) => !isDeepStrictEqual(plain(next[member]), plain(running[member])))
     .map(([key]) => key);
+  if (portOf(next.admin) !== portOf(running.admin)) needsRestart.push('admin');
   const { header_size } = running.limits;
   if (next.limits.header_size !== header_size) needsRestart.push('limits.header_size');
   const switchesTls = !next.tls !== !running.tls;
@@ -38,6 +39,7 @@ export function applicable(next: Config, running: Config): { config: Config; nee
   const config: Config = {
     ...next,
     ...Object.fromEntries(restartOnly.map(([, member]) => [member, running[member]])),
+    admin: applicableAdmin(next, running.admin),
     limits: { ...next.limits, header_size },
     tls: switchesTls ? running.tls : next.tls,
   };
@@ -45,6 +47,17 @@ export function applicable(next: Config, running: Config): { config: Config; nee
     next.root.at('sales').report('the running gateway has several workers and no Redis; restart it to add a sale');
   }
   return { config, needsRestart };
+}
+
+/** What only a restart can change of the admin port. */
+const portOf = (admin: AdminConfig | undefined) => JSON.stringify([admin?.listen, admin?.tls !== undefined]);
+
+/** The file's tokens and certificate, on the port that is open. A file without `admin` leaves the port as it is. */
+function applicableAdmin({ admin, root }: Config, running: AdminConfig | undefined): AdminConfig | undefined {
+  if (!admin || !running) return running;
+  if (tokensOf(admin).length === 0 && !isLoopback(running.listen.host))
+    root.at('admin').report(`expected a token, since the admin port listens on ${running.listen.host} until a restart`);
+  return { ...admin, listen: running.listen, tls: running.tls && (admin.tls ?? running.tls) };
 }
 
 /** One line for each value that differs, such as `sales.phone.stock: 100 -> 120`. */
@@ -65,6 +78,7 @@ export function describeChanges(before: Config, after: Config): string[] {
       .join();
   if (order(before, after) !== order(after, before)) changes.push('routes: reordered');
   if (before.tls?.cert !== after.tls?.cert) changes.push('tls: another certificate');
+  if (before.admin?.tls?.cert !== after.admin?.tls?.cert) changes.push('admin.tls: another certificate');
   return changes.length > MAX_CHANGES
     ? [...changes.slice(0, MAX_CHANGES), `and ${changes.length - MAX_CHANGES} more`]
     : changes;

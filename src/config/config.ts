@@ -6,6 +6,7 @@ import type { StandardSchema, Wording } from '../sdk/index.js';
 import { network } from '../sdk/networks.js';
 import { REASONS, type Reason } from '../sdk/reasons.js';
 import { wording } from '../sdk/values.js';
+import { admin as adminSchema, tokensOf } from './admin.js';
 import { type DatabaseConfig, database, databaseAtUrl, recovery } from './database.js';
 import { events } from './events.js';
 import { expandPreset, type PresetFacts } from './presets/expand.js';
@@ -17,7 +18,7 @@ import type { Source } from './source.js';
 import { parseTree } from './tree.js';
 
 export type Limits = z.output<typeof schemas.limits>;
-export type AdminConfig = z.output<typeof schemas.admin>;
+export type AdminConfig = z.output<ReturnType<typeof adminSchema>>;
 export type RedisConfig = z.output<ReturnType<typeof schemas.redis>>;
 export type UpstreamConfig = z.output<ReturnType<typeof schemas.upstream>> & { name: string; via: boolean };
 export type { DatabaseConfig, SaleConfig };
@@ -129,7 +130,7 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
     tls: readOr(root.at('tls'), schemas.listenerTls(folder).optional(), undefined),
     watch: readWithDefault(root.at('watch'), z.boolean(), true),
     requestId: readWithDefault(root.at('request_id'), schemas.requestId, 'forwarded'),
-    admin: readAdmin(root.at('admin')),
+    admin: readAdmin(root.at('admin'), folder),
     workers: readWorkers(root),
     fastLane: readWithDefault(root.at('fast_lane'), z.boolean(), true),
     warmUp: readWithDefault(root.at('warm_up'), z.boolean(), true),
@@ -172,9 +173,9 @@ function named(section: Section): [string, Section][] {
 export const isLoopback = (host: string): boolean =>
   host === 'localhost' || (ipaddr.isValid(host) && ipaddr.process(host).range() === 'loopback');
 
-function readAdmin(section: Section): AdminConfig | undefined {
-  const admin = readOr(section, schemas.admin.optional(), undefined);
-  if (admin && admin.token === undefined && !isLoopback(admin.listen.host)) {
+function readAdmin(section: Section, folder: string): AdminConfig | undefined {
+  const admin = readOr(section, adminSchema(folder).optional(), undefined);
+  if (admin && tokensOf(admin).length === 0 && !isLoopback(admin.listen.host)) {
     section.at('listen').reject('expected a loopback address, since admin.token is not set');
   }
   return admin;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { network, oneOrMore, type Plugin, REASONS, wording } from '../sdk/index.js';
+import { admin } from './admin.js';
 import { database, recovery } from './database.js';
 import { events } from './events.js';
 import { pages } from './pages.js';
@@ -63,7 +64,7 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
   const optional = z.strictObject({
     listen: schemas.address,
     tls: schemas.listenerTls('.'),
-    admin: schemas.admin,
+    admin: admin('.'),
     watch: z.boolean(),
     request_id: schemas.requestId,
     via: z.boolean(),

@@ -39,11 +39,6 @@ export const address = parsed('an address such as 127.0.0.1:8080', (written): Ad
   return Number(port) <= 65535 ? { host: ipv6 ?? (host || '0.0.0.0'), port: Number(port) } : undefined;
 });
 
-export const admin = z.strictObject({
-  listen: address.prefault('127.0.0.1:9090'),
-  token: text.optional(),
-});
-
 export const workers = z.union([z.literal('auto'), count(1, 256)], 'expected "auto" or a whole number from 1 to 256');
 
 export const limits = z.strictObject({
@@ -102,13 +97,13 @@ export const requestId = z.union(
   'expected forwarded, all or off',
 );
 
-/** The public port's certificate. `files` are watched along with the config. */
+/** A port's certificate. `files` are watched along with the config. */
 export const listenerTls = (folder: string) =>
   z.strictObject({ cert: text, key: text }).transform((paths, context) => {
     const files = [paths.cert, paths.key].map((path) => resolve(folder, path));
     try {
       const [cert, key] = files.map((file) => readFileSync(file, 'utf8').trim());
-      return { files, cert, context: createSecureContext({ cert, key }) };
+      return { files, cert, key, context: createSecureContext({ cert, key }) };
     } catch (error) {
       context.addIssue(`expected PEM files with a certificate and its key (${withoutPath(error)})`);
       return z.NEVER;

@@ -1,4 +1,5 @@
 import { unknown } from '../config/problems.js';
+import type { AdminCall } from '../sdk/admin.js';
 import {
   AdminProblem,
   type AdminRoute,
@@ -11,6 +12,8 @@ import {
 } from '../sdk/index.js';
 
 const setting = z.strictObject({ on: z.boolean('expected true or false') });
+
+const state = z.object({ name: z.string(), on: z.boolean(), source: z.enum(['file', 'admin']), file: z.boolean() });
 
 /** The entries of `switches:`. What the admin API sets wins over the file, until that override is deleted. */
 export class Switches {
@@ -37,11 +40,24 @@ export class Switches {
 
   get adminRoutes(): AdminRoute[] {
     const path = '/v1/switches/:name';
+    const answer = state.extend({ shared: z.boolean() });
     return [
-      { method: 'GET', path: '/v1/switches', handle: () => this.#all() },
-      { method: 'GET', path, handle: ({ name = '' }) => this.#describe(name) },
-      { method: 'PUT', path, handle: ({ name = '' }, input) => this.#set(name, readInput(setting, input).on) },
-      { method: 'DELETE', path, handle: ({ name = '' }) => this.#set(name, undefined) },
+      {
+        method: 'GET',
+        path: '/v1/switches',
+        summary: 'The switches',
+        answer: z.array(state),
+        handle: () => this.#all(),
+      },
+      { method: 'GET', path, summary: 'One switch', answer: state, handle: ({ name = '' }) => this.#describe(name) },
+      {
+        ...{ method: 'PUT', path, summary: 'Set a switch on every gateway', body: setting, answer },
+        handle: ({ name = '' }, input, call) => this.#set(name, readInput(setting, input).on, call),
+      },
+      {
+        ...{ method: 'DELETE', path, summary: 'Let the file decide a switch again', answer },
+        handle: ({ name = '' }, _input, call) => this.#set(name, undefined, call),
+      },
     ];
   }
 
@@ -52,12 +68,14 @@ export class Switches {
     }
   }
 
-  async #set(name: string, on: boolean | undefined) {
-    this.#describe(name);
+  async #set(name: string, on: boolean | undefined, call: AdminCall) {
+    const before = this.#describe(name);
     const shared = (await this.#overrides?.set(name, on)) === 'shared';
-    const state = this.#describe(name);
-    this.#log.info({ switch: name, on: state.on, source: state.source }, 'switch set');
-    return { ...state, shared };
+    const after = this.#describe(name);
+    const audited = ({ on, source }: typeof after) => ({ on, source });
+    call.changed({ target: `switch ${name}`, before: audited(before), after: audited(after) });
+    this.#log.info({ switch: name, ...audited(after) }, 'switch set');
+    return { ...after, shared };
   }
 
   #all() {

@@ -23,7 +23,7 @@ export interface AdminChange {
 /** One request to an admin route. Unless it is a GET or fails, it enters the audit log, whatever its handler says. */
 export interface AdminCall {
   readonly caller: AdminCaller;
-  /** Describes a change for the audit log. It is recorded even if the request then fails. */
+  /** Describes the change for the audit log, in one call or several. One with `after` counts even if the request fails. */
   changed(change: AdminChange): void;
   /** Keeps a request that changed nothing, such as a dry run, out of the audit log. */
   unchanged(): void;
@@ -36,6 +36,8 @@ export interface AdminRouteSpec {
   readonly path: string;
   /** The least role that may call it. The default is `read` for a GET, and `operate` otherwise. */
   readonly role?: AdminRole;
+  /** Set it if programs may call the route for every order. The audit log then keeps their entries apart from the others. */
+  readonly routine?: boolean;
   readonly summary?: string;
   /** The schemas only describe the route. Its handler validates the input, with `readInput`. */
   readonly query?: z.ZodObject;
@@ -46,7 +48,7 @@ export interface AdminRouteSpec {
 /** A route of the admin port, behind its tokens. It runs on the lead worker. */
 export interface AdminRoute extends AdminRouteSpec {
   /** `input` is the query and the JSON body as one object. What it returns is sent as JSON. */
-  handle(params: Readonly<Record<string, string>>, input: unknown, call?: AdminCall): unknown;
+  handle(params: Readonly<Record<string, string>>, input: unknown, call: AdminCall): unknown;
 }
 
 export interface ProblemExtras {

@@ -20,7 +20,7 @@ export { ThreadChannel } from '../lib/thread-channel.js';
 export { throttleLog } from '../lib/throttle.js';
 export { WaitQueue, type WaitQueueEntry, type WaitQueueLimits } from '../lib/wait-queue.js';
 // The admin port, other gateways, and the keys and addresses that limits go by.
-export { AdminProblem, type AdminRoute, readInput } from './admin.js';
+export { type AdminCall, AdminProblem, type AdminRole, type AdminRoute, readInput } from './admin.js';
 
 // The shop's answers, and answers that are served from memory.
 export { askForReadable, MAX_READ_BYTES, textOf } from './answer-body.js';

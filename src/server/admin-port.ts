@@ -1,28 +1,69 @@
+import { hostname } from 'node:os';
+import { AuditLog } from '../admin/audit/log.js';
 import { AdminServer } from '../admin/server.js';
 import type { Monitor } from '../admin/war-room/monitor.js';
+import type { AdminConfig } from '../config/config.js';
+import { reloadRoutes } from './reload-routes.js';
 import type { Reloader } from './reloader.js';
 import type { Threads } from './threads.js';
 import type { Worker } from './worker.js';
 
-/** The gateway's admin port, not yet listening, or undefined if the config has none. */
+export interface AdminPort {
+  /** Undefined if the config has no `admin`. Such a gateway still records its reloads in the audit log. */
+  readonly url: string | undefined;
+  listen(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The gateway's admin port and its audit log. Neither does anything before `listen`. */
 export function createAdminPort(
   worker: Worker,
   threads: Threads,
   reloader: Reloader,
   monitor: Monitor,
   ready: () => boolean,
-): AdminServer | undefined {
+): AdminPort {
   const { config, log } = worker;
-  if (!config.admin) return undefined;
-  return new AdminServer(config.admin, {
-    get ledger() {
-      return worker.live.ledger;
+  const audit = new AuditLog(config, () => `${hostname()}:${worker.listener.address?.port ?? config.listen.port}`, log);
+  const ownRoutes = reloadRoutes(reloader);
+  const server =
+    config.admin &&
+    new AdminServer({
+      get config() {
+        return worker.config.admin as AdminConfig;
+      },
+      get ledger() {
+        return worker.live.ledger;
+      },
+      log,
+      audit,
+      monitor,
+      storeAddress: { redis: config.redis, stateDir: config.stateDir, events: undefined },
+      ready,
+      routes: () => [...(ready() ? ownRoutes : []), ...worker.live.routes.adminRoutes],
+      userFields: () => worker.config.user ?? [],
+      samples: async () => [...(await threads.samples()), ...worker.samples(), ...reloader.samples()],
+    });
+
+  reloader.onReload = (trigger, { reload: { ok }, change }) => {
+    if (ok) server?.adoptConfig();
+    // A request to the admin port makes its own entry, which has its caller.
+    if (trigger === 'api') return;
+    const error = ok ? undefined : 'refused';
+    audit.record({ who: 'system', role: null, via: trigger, action: 'reload', ok, error, ...change });
+  };
+
+  return {
+    get url() {
+      return server?.url;
     },
-    log,
-    storeAddress: { redis: config.redis, stateDir: config.stateDir, events: undefined },
-    monitor,
-    ready,
-    routes: () => [...(ready() ? reloader.adminRoutes : []), ...worker.live.routes.adminRoutes],
-    samples: async () => [...(await threads.samples()), ...worker.samples(), ...reloader.samples()],
-  });
+    async listen() {
+      await server?.listen();
+      audit.start();
+    },
+    async close() {
+      await server?.close();
+      await audit.close();
+    },
+  };
 }

@@ -28,7 +28,7 @@ export interface Gateway {
 const NO_HANDLES =
   "this Node's private socket API does not work as expected; the slower public API serves, on one worker";
 
-const urlOf = ({ address, family, port }: AddressInfo, scheme = 'http') =>
+const urlOf = ({ address, family, port }: AddressInfo, scheme: string) =>
   `${scheme}://${family === 'IPv6' ? `[${address}]` : address}:${port}`;
 
 /** Fails as listening there would, so that a port that is taken is found before the gateway has done anything. */
@@ -67,7 +67,7 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
       () => false,
     );
     await Promise.all([isClean, worker.drain(isClean), warmUp.close()]);
-    await admin?.close();
+    await admin.close();
     await others;
   }
 
@@ -84,7 +84,7 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
     if (options.mayWarmUp && !signal?.aborted) await Promise.all([warmUp.start(usesHandles), threads.ask('warmUp')]);
     signal?.throwIfAborted();
     await rollOut(worker, threads);
-    await admin?.listen();
+    await admin.listen();
     await listener.listen(config.listen, usesHandles);
     listening = true;
     await threads.ask('listen', listener.descriptor);
@@ -99,7 +99,7 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
 
   const stopWatching = watchConfig(reloader, worker);
   const url = urlOf(listener.address, config.tls ? 'https' : 'http');
-  const adminUrl = admin && urlOf(admin.address);
+  const adminUrl = admin.url;
   log.info({ url, admin: adminUrl, workers, ledger: config.redis ? 'redis' : 'embedded' }, 'listening');
   if (!usesHandles) log.warn({ node: process.version }, NO_HANDLES);
   for (const warning of findWarnings(source.file, worker.live)) log.warn({}, warning);

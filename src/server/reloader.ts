@@ -1,10 +1,12 @@
 import { hash } from 'node:crypto';
+import { auditedChanges } from '../config/audited-changes.js';
 import { cutOf, describeChanges, describeRenamings } from '../config/changes.js';
 import { ConfigError } from '../config/problems.js';
 import { readSource, type Source } from '../config/source.js';
 import { Coalescer } from '../lib/coalescer.js';
 import { messageOf } from '../lib/errors.js';
-import { AdminProblem, type AdminRoute, type Counter } from '../sdk/index.js';
+import type { AdminChange } from '../sdk/admin.js';
+import type { Counter } from '../sdk/index.js';
 import type { Sample } from '../telemetry/metric-registry.js';
 import { rollOut } from './roll-out.js';
 import type { Threads } from './threads.js';
@@ -24,14 +26,25 @@ export interface Reload {
   conflicts?: string[];
 }
 
+/** A reload, with what the audit log keeps of it. */
+export interface ReloadOutcome {
+  reload: Reload;
+  change: AdminChange;
+}
+
 const TRUNCATED_FILE =
   'this file looks half written: it ends within a line, where the one in use goes on; if it is whole, end it with a newline';
+
+const linesIn = (errors: string[], file: string): number[] =>
+  errors.flatMap((error) => (error.startsWith(file) && Number(/^:(\d+):/.exec(error.slice(file.length))?.[1])) || []);
 
 /** Applies the config file anew, on all workers or on none, one reload at a time. */
 export class Reloader {
   source: Source;
   /** What the last reload read, whether or not it was applied. */
   lastText: string | undefined;
+  /** Called once for each request for a reload, with that request's trigger. Several may share one outcome. */
+  onReload: ((trigger: Trigger, outcome: ReloadOutcome) => void) | undefined;
   readonly #worker: Worker;
   readonly #threads: Threads;
   readonly #counters: Record<'applied' | 'failed', Counter>;
@@ -52,24 +65,9 @@ export class Reloader {
     this.#counters = { applied: counter('applied'), failed: counter('failed') };
   }
 
-  get adminRoutes(): AdminRoute[] {
-    const reload = async () => {
-      const result = await this.reload('api');
-      if (result.ok) return result;
-      throw new AdminProblem(400, 'bad_request', 'The file was refused, and the old config still serves.', {
-        members: result,
-      });
-    };
-    const describe = () => ({
-      file: this.source.file,
-      hash: this.#hash,
-      loaded_at: this.#loadedAt,
-      last_reload: this.#last ?? null,
-    });
-    return [
-      { method: 'POST', path: '/v1/reload', handle: reload },
-      { method: 'GET', path: '/v1/config', handle: describe },
-    ];
+  /** The config in use. */
+  describe() {
+    return { file: this.source.file, hash: this.#hash, loaded_at: this.#loadedAt, last_reload: this.#last ?? null };
   }
 
   samples(): Sample[] {
@@ -91,9 +89,15 @@ export class Reloader {
   }
 
   /** Never rejects. */
-  reload(trigger: Trigger): Promise<Reload> {
+  async run(trigger: Trigger): Promise<ReloadOutcome> {
     if (!this.#reloads.isPending) this.#trigger = trigger;
-    return this.#reloads.run();
+    const outcome = await this.#reloads.run();
+    this.onReload?.(trigger, outcome);
+    return outcome;
+  }
+
+  async reload(trigger: Trigger): Promise<Reload> {
+    return (await this.run(trigger)).reload;
   }
 
   /** Resolves when no reload is under way. One that has not been activated fails at once, and so do later ones. */
@@ -109,11 +113,14 @@ export class Reloader {
     return hash('sha256', this.source.text).slice(0, 12);
   }
 
-  async #reload(trigger: Trigger): Promise<Reload> {
+  async #reload(trigger: Trigger): Promise<ReloadOutcome> {
     const { log } = this.#worker;
     const base = { at: new Date().toISOString(), trigger, errors: [], changes: [], needs_restart: [] };
+    let [before, after]: object[] = [{ hash: this.#hash }];
     try {
-      const { changes, needs_restart } = await this.#apply();
+      const { changes, needs_restart, values } = await this.#apply();
+      before = { ...before, ...values.before };
+      after = { hash: this.#hash, ...(needs_restart.length > 0 && { needs_restart }), ...values.after };
       const { conflicts } = this.#worker.live.ledger;
       this.#last = { ...base, ok: true, changes, needs_restart, ...(conflicts.length > 0 && { conflicts }) };
       this.#loadedAt = base.at;
@@ -124,13 +131,15 @@ export class Reloader {
     } catch (error) {
       const errors = messageOf(error).split('\n');
       this.#last = { ...base, ok: false, errors };
+      // An error may quote the file, so the audit log has only its place.
+      after = { ...before, refused_at_lines: linesIn(errors, this.source.file) };
       log.error({ trigger, errors }, 'reload failed; the old config still serves');
     }
     this.#counters[this.#last.ok ? 'applied' : 'failed'].add(1);
-    return this.#last;
+    return { reload: this.#last, change: { target: 'config', before, after } };
   }
 
-  async #apply(): Promise<Pick<Reload, 'changes' | 'needs_restart'>> {
+  async #apply() {
     const [worker, threads] = [this.#worker, this.#threads];
     if (this.#closed) throw new Error('the gateway is stopping');
     this.lastText = undefined;
@@ -146,7 +155,8 @@ export class Reloader {
     this.source = source;
     const renamings = describeRenamings(before, config);
     for (const renaming of renamings) worker.log.warn({}, renaming);
-    return { changes: [...renamings, ...describeChanges(before, config)], needs_restart: needsRestart };
+    const changes = [...renamings, ...describeChanges(before, config)];
+    return { changes, needs_restart: needsRestart, values: auditedChanges(before, config) };
   }
 
   async #prepareAndRollOut(source: Source): ReturnType<Worker['prepare']> {

@@ -11,6 +11,8 @@ interface BuiltConfig {
   readonly routes: LoadedRoutes;
 }
 
+const MIN_TOKEN_LENGTH = 16;
+
 /** No written path has this segment, so only a wildcard matches it. */
 const ANY = '\u0001';
 
@@ -109,6 +111,15 @@ function* saleProblems({ config, routes }: BuiltConfig, hidden: Map<number, stri
     );
 }
 
+/** The admin port never refuses a right token, however many wrong ones came before it, so only length stops a guess. */
+function* shortTokens({ admin, root }: Config): Iterable<Problem> {
+  for (const [index, { token }] of admin?.tokens?.entries() ?? []) {
+    if (token.length >= MIN_TOKEN_LENGTH) continue;
+    const remedy = `use ${MIN_TOKEN_LENGTH} random characters or more`;
+    yield root.at('admin', 'tokens', index, 'token').problem(`this token is short enough to be guessed; ${remedy}`);
+  }
+}
+
 export function findWarnings(file: string, built: BuiltConfig): string[] {
   const hidden = hiddenRoutes(built.config);
   const { preset } = built.config;
@@ -116,6 +127,7 @@ export function findWarnings(file: string, built: BuiltConfig): string[] {
     ...(preset?.warnings.map((warning) => preset.section.problem(warning)) ?? []),
     ...routeProblems(built, hidden),
     ...saleProblems(built, hidden),
+    ...shortTokens(built.config),
   ];
   return formatProblems(file, problems);
 }

@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs';
 import { cutOf } from '../config/changes.js';
+import type { Config } from '../config/config.js';
 import { readSource } from '../config/source.js';
 import type { Reloader } from './reloader.js';
 import type { Worker } from './worker.js';
@@ -8,6 +9,8 @@ const CHECK_INTERVAL_MS = 200;
 
 /** A file that has only lost its end may still be being written. */
 const TRUNCATED_FILE_WAIT_MS = 3000;
+
+const certificateFiles = ({ tls, admin }: Config) => [...(tls?.files ?? []), ...(admin?.tls?.files ?? [])];
 
 /** Identifies a file's version. `statSync` follows links, so a rename or a swapped symlink counts as a write. */
 function fileVersion(file: string): string {
@@ -25,7 +28,7 @@ function fileVersion(file: string): string {
  */
 export function watchConfig(reloader: Reloader, worker: Worker): () => void {
   const { file } = reloader.source;
-  const versions = () => [file, ...(worker.config.tls?.files ?? [])].map(fileVersion);
+  const versions = () => [file, ...certificateFiles(worker.config)].map(fileVersion);
   const textNow = () => {
     try {
       return readSource(file, {}).text;

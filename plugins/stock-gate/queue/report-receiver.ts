@@ -1,4 +1,5 @@
 import {
+  type AdminCall,
   AdminProblem,
   type ClaimState,
   type Consumer,
@@ -13,6 +14,7 @@ import {
   readInput,
   STOCK_REFUSALS,
   throttleLog,
+  z,
 } from 'sluice-gateway/sdk';
 import type { PayloadCodec } from './payload-codec.js';
 import { type ParsedReport, report, reportedId, verdict } from './report.js';
@@ -35,7 +37,11 @@ export class ReportReceiver {
     this.#host = host;
     this.#codec = codec;
     this.#logDropped = throttleLog((facts) => host.log.warn(facts, 'a report, or its answer, was dropped'));
-    host.gateway.admin({ method: 'POST', path: '/v1/queue/reports', handle: (_, input) => this.#onRequest(input) });
+    host.gateway.admin({
+      ...{ method: 'POST', path: '/v1/queue/reports', routine: true, summary: "Take a consumer's report on an order" },
+      ...{ body: report, answer: z.object({ id: z.string(), state: z.string() }) },
+      handle: (_params, input, call) => this.#onRequest(input, call),
+    });
   }
 
   /** `host` is that of the step whose reply queue it is. */
@@ -43,11 +49,15 @@ export class ReportReceiver {
     if (host.fleet.lead) host.background((signal) => replies.run((message) => this.#onMessage(message), signal));
   }
 
-  async #onRequest(input: unknown) {
+  async #onRequest(input: unknown, call: AdminCall) {
     const parsed = this.#read(input);
+    call.changed({ target: `claim ${parsed.id}` });
     const state = await this.#record(parsed);
     if (state === undefined) throw NO_SUCH_ORDER;
-    if (!(state instanceof Refusal)) return { id: parsed.id, state };
+    if (!(state instanceof Refusal)) {
+      call.changed({ after: { result: parsed.result, state } });
+      return { id: parsed.id, state };
+    }
     const headers = { 'Retry-After': '1' };
     throw new AdminProblem(503, state.reason, 'The report has not been recorded. Send it again.', { headers });
   }

@@ -2,8 +2,10 @@ import { z } from 'zod';
 import { MAX_IMPORT_BYTES } from '../../ledger/catalogue/import/index.js';
 import { EXPECTED_ZONE, TimeZone } from '../../ledger/catalogue/import/time-zone.js';
 import { AdminProblem, readInput } from '../../sdk/index.js';
+import { importChange } from '../audit/changes.js';
 import { type BodyLimits, readBody } from '../body.js';
 import { type AdminAnswer, type AdminRequest, type Endpoint, json } from '../endpoint.js';
+import { saleBody } from '../schemas.js';
 import type { SaleEditor } from './editor.js';
 
 export const IMPORT_BODY: BodyLimits = { bytes: MAX_IMPORT_BYTES, size: '64MB', ms: 120_000 };
@@ -18,6 +20,14 @@ const importQuery = z.strictObject({
   // A bare `?dry_run` is on.
   dry_run: z.preprocess((value) => (value === '' ? 'true' : value), z.stringbool().default(false)),
   zone: z.string().refine(TimeZone.named, `expected ${EXPECTED_ZONE}`).optional(),
+});
+
+const importAnswer = z.object({
+  dry_run: z.boolean(),
+  added: z.array(z.string()),
+  changed: z.array(z.object({ name: z.string(), changes: z.array(z.string()) })),
+  unchanged: z.int(),
+  notes: z.array(z.string()),
 });
 
 const UNKNOWN_FORMAT = new AdminProblem(
@@ -36,6 +46,12 @@ export function importEndpoint(editor: SaleEditor): Endpoint {
   return {
     method: 'POST',
     path: '/v1/sales/import',
+    role: 'admin',
+    summary: 'Add and change many sales, all or none',
+    query: importQuery,
+    body: z.array(saleBody.extend({ name: z.string() })),
+    textTypes: [...FORMATS].flatMap(([type, format]) => (format === 'csv' ? type : [])),
+    answer: importAnswer,
     async respond(request) {
       if (isBusy) throw BUSY;
       isBusy = true;
@@ -48,14 +64,16 @@ export function importEndpoint(editor: SaleEditor): Endpoint {
   };
 }
 
-async function importFile(editor: SaleEditor, { query, message }: AdminRequest): Promise<AdminAnswer> {
+async function importFile(editor: SaleEditor, { query, message, call }: AdminRequest): Promise<AdminAnswer> {
   const { dry_run, zone } = readInput(importQuery, query);
+  if (dry_run) call.unchanged();
   const [type = ''] = (message.headers['content-type'] ?? '').split(';');
   const format = FORMATS.get(type.trim().toLowerCase());
   if (!format) throw UNKNOWN_FORMAT;
   const bytes = await readBody(message, IMPORT_BODY);
   const { problems, isMalformed, ...report } = await editor.import({ bytes, format, zone }, dry_run);
   const [first, second] = problems;
+  if (!first && !dry_run) call.changed(importChange(report));
   if (!first) return json(200, { dry_run, ...report });
   const rest = second ? ` (and ${problems.length - 1} more, in "problems")` : '';
   const detail = `Nothing was imported. Line ${first.line}: ${first.message}${rest}`;

@@ -20,16 +20,22 @@ export const timedPeeks = (store: Store): Pick<Store, 'peek'> => ({
   peek: (names) => within(PEEK_TIMEOUT_MS, store.peek(names)).catch(() => Promise.reject(UNAVAILABLE)),
 });
 
+interface StepResult extends CommandResult {
+  /** The sale as this worker knew it when it sent the step. */
+  before: SaleStatus | undefined;
+}
+
 /** Runs a step of the sale. That opens it, makes it active, ends the holds that are due, and notices a loss. */
-export async function runStep(ledger: LiveLedger, sale: LiveSale, command: Command): Promise<CommandResult> {
+export async function runStep(ledger: LiveLedger, sale: LiveSale, command: Command): Promise<StepResult> {
   const { sync, view } = sale;
   if (command.op === 'restock' || command.op === 'adjust') await applyEdits(ledger, sale);
   else if (view.status && !view.outage && restockingStep(entryOf(ledger, sale), view.status)) await sync.refresh();
   // Otherwise a recovery could count as complete without the only journal that has the change.
   if (command.op !== 'status' && !(await sale.saleClient.becomesKnown())) throw UNAVAILABLE;
+  const before = view.status;
   const result = await sync.call(command);
   if (!result) throw UNAVAILABLE;
-  return result;
+  return { ...result, before };
 }
 
 /** An edit of `stock` that came first, on any gateway, must not be applied after a step that changes the stock. */

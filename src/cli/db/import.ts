@@ -9,7 +9,7 @@ import { Recovery } from '../../ledger/recovery/recovery.js';
 import type { RedisStore } from '../../ledger/stores/redis/store.js';
 import { messageOf, OperatorError } from '../../lib/errors.js';
 import { createLog } from '../../telemetry/log.js';
-import { type CommandReport, type SaleContext, saleCommand } from '../sale/context.js';
+import { type SaleContext, saleCommand } from '../sale/context.js';
 import { recoverSale } from '../sale/recovery.js';
 import { counted, someOf } from '../words.js';
 
@@ -54,7 +54,7 @@ class DatabaseImport {
     }
   }
 
-  async run(): Promise<CommandReport> {
+  async run() {
     const { catalogue } = this.#context;
     for (const stateDir of this.#stateDirs.values()) await catalogue.addCopy(stateDir);
     await catalogue.restore();
@@ -120,7 +120,7 @@ class DatabaseImport {
     return !this.#running.has(gateway) && (this.#stateDirs.has(gateway) || this.#options.complete === true);
   }
 
-  #report(settlements: number): CommandReport {
+  #report(settlements: number) {
     const imported = this.#names.filter((name) => !this.#failures.has(name));
     const addresses = new Map([...this.#rosters.values()].flatMap((roster) => Object.entries(roster)));
     const left = [...addresses.keys()].filter((gateway) => !this.#mayRetire(gateway)).sort();
@@ -151,9 +151,15 @@ class DatabaseImport {
 export const importJournals = saleCommand(
   'import',
   'move the sales from journals to the database, while they go on selling',
-  (context, options: DbImportFlags) => {
+  async (context, options: DbImportFlags) => {
     if (!context.store.database) throw new OperatorError('this needs "database" in the file, or --database URL');
-    return new DatabaseImport(context, options).run();
+    const report = await new DatabaseImport(context, options).run();
+    const { imported, settlements } = report.json;
+    context.trail.record(
+      { target: 'database', after: { imported, settlements } },
+      report.failed ? 'incomplete' : undefined,
+    );
+    return report;
   },
 )
   .option('--journal <dir>', "another gateway's state_dir; may be repeated", (path, paths: string[] = []) => [

@@ -3,6 +3,7 @@ import { readConfig } from '../../config/config.js';
 import { ConfigError, type Problem } from '../../config/problems.js';
 import { readSource } from '../../config/source.js';
 import { OperatorError } from '../../lib/errors.js';
+import { AuditTrail } from '../audit-trail.js';
 import { type ConfigOption, configOption } from '../options.js';
 
 export const migrate = new Command('migrate')
@@ -20,6 +21,11 @@ export const migrate = new Command('migrate')
     const { server, schema } = await setUp(connect(), database);
     for (const warning of warningsOf(server)) console.error(`warning: ${warning}`);
     const latest = schema.pending.at(-1);
+    if (latest) {
+      const trail = new AuditTrail(config, 'sluice db migrate');
+      trail.record({ target: 'database', before: { version: schema.version }, after: { version: latest.version } });
+      await trail.close();
+    }
     console.log(
       latest
         ? `migrated the tables from version ${schema.version} to ${latest.version}`

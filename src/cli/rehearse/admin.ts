@@ -78,7 +78,8 @@ export class AdminPort {
 
   async #text(path: string): Promise<string> {
     const { status, text } = await get(this.#origin + path, this.#headers);
-    if (status === 401) throw new RehearsalError(`${this.#origin} needs its admin token: set SLUICE_ADMIN_TOKEN`);
+    if (status === 401 || status === 429)
+      throw new RehearsalError(`${this.#origin} needs its admin token: set SLUICE_ADMIN_TOKEN`);
     if (status !== 200) throw new RehearsalError(`${this.#origin}${path} answered ${status}`);
     return text;
   }

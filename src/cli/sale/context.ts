@@ -1,5 +1,6 @@
 import type { Writable } from 'node:stream';
 import { Command, InvalidArgumentError } from 'commander';
+import { controlsOf, countsOf, saleTarget } from '../../admin/audit/changes.js';
 import type { SaleConfig } from '../../config/config.js';
 import { NAME, NAME_RULE } from '../../config/schemas.js';
 import { describeEntry } from '../../ledger/catalogue/describe.js';
@@ -14,6 +15,7 @@ import { TimeoutError } from '../../lib/deadline.js';
 import { OperatorError } from '../../lib/errors.js';
 import type { Log } from '../../sdk/index.js';
 import { createLog } from '../../telemetry/log.js';
+import { AuditTrail } from '../audit-trail.js';
 import { type ConfigOption, configOption } from '../options.js';
 import { refuseOnWindows } from '../platform.js';
 import { someOf, unknownSale } from '../words.js';
@@ -22,6 +24,14 @@ import { salesTable } from './table.js';
 
 /** Commands that read or write the journals in the state directory, unless there is a database. */
 const NEED_STATE_DIR = ['open', 'recover', 'archive'];
+
+/** The steps that enter the audit log, each with what it can alter. */
+const AUDITED: Partial<Record<Step['op'], (status: SaleStatus) => unknown>> = {
+  pause: controlsOf,
+  restock: controlsOf,
+  open: countsOf,
+  archive: countsOf,
+};
 
 /** A command's output, as JSON and as text. */
 export interface CommandReport {
@@ -69,14 +79,16 @@ export class SaleContext {
   readonly store: Store;
   readonly catalogue: OperatorCatalogue;
   readonly sales: OperatorSales;
+  readonly trail: AuditTrail;
   #hasWarnedOfTimes = false;
   #hasWarnedOfDatabase = false;
 
-  constructor(config: Settings, store: Store, catalogue: OperatorCatalogue) {
+  constructor(config: Settings, store: Store, catalogue: OperatorCatalogue, trail: AuditTrail) {
     const { sales: inFile, stateDir, redis } = config;
     this.config = config;
     this.store = store;
     this.catalogue = catalogue;
+    this.trail = trail;
     this.sales = new OperatorSales(store, catalogue, { inFile, stateDir, isShared: redis !== undefined });
   }
 
@@ -131,7 +143,12 @@ export class SaleContext {
 
   /** Applies a ledger command, and throws an `OperatorError` unless it succeeds. */
   async must(name: string, step: Step): Promise<SaleStatus> {
-    const { code, status } = await this.sales.apply(name, step);
+    const [target, shown] = [saleTarget(name), AUDITED[step.op]];
+    const { code, status, before } = await this.sales.apply(name, step).catch((error: unknown) => {
+      if (shown) this.trail.record({ target }, 'store_unavailable');
+      throw error;
+    });
+    if (shown && code === 'ok') this.trail.record({ target, before: before && shown(before), after: shown(status) });
     this.#warnIfRecorded(name, status);
     if (code === 'ok') return status;
     if (code === 'no_sale') throw this.sales.terms(name) ? isNotOpen(name) : this.#noSuchSale(name);
@@ -139,6 +156,25 @@ export class SaleContext {
     if (code === 'events_unread') throw eventsUnread(name, status);
     if (code === 'claims_open') throw claimsOpen(name, status);
     throw code === 'ended' ? isArchived(name) : new OperatorError(`${name}: ${code}`);
+  }
+
+  /** Runs a recovery of a sale that stood as `before`, and records it unless it finds nothing to do. */
+  async audited<Report extends CommandReport>(
+    name: string,
+    before: SaleStatus,
+    recover: () => Promise<Report | undefined>,
+  ): Promise<Report | undefined> {
+    const change = { target: saleTarget(name), before: countsOf(before) };
+    const report = await recover().catch((error: unknown) => {
+      this.trail.record(change, 'sale_frozen');
+      throw error;
+    });
+    if (report?.failed) this.trail.record(change, 'sale_frozen');
+    else if (report) {
+      const { frozen, archived, paused, stock, held, in_doubt, sold } = report.json as SaleSummary;
+      this.trail.record({ ...change, after: { frozen, archived, paused, stock, held, in_doubt, sold } });
+    }
+    return report;
   }
 
   #warnIfRecorded(name: string, { recorded }: SaleStatus): void {
@@ -157,7 +193,7 @@ export class SaleContext {
   }
 }
 
-async function openContext(config: Settings, store: Store): Promise<SaleContext> {
+async function openContext(config: Settings, store: Store, trail: AuditTrail): Promise<SaleContext> {
   const { redis, stateDir } = config;
   const hasCopy = redis !== undefined && stateDir !== NO_STATE_DIR;
   const catalogue = await OperatorCatalogue.read(store.catalogue, hasCopy ? stateDir : undefined, warn, store.database);
@@ -165,7 +201,7 @@ async function openContext(config: Settings, store: Store): Promise<SaleContext>
     warn(
       "Redis has no catalogue of sales; if it has lost its data, add --state-dir DIR for a gateway's copy, or --database URL",
     );
-  return new SaleContext(config, store, catalogue);
+  return new SaleContext(config, store, catalogue, trail);
 }
 
 /** Most commands log nothing, and so need not load the logger. */
@@ -217,15 +253,17 @@ export function saleCommand<Args extends unknown[]>(
     }
     if (!config.redis) refuseOnWindows('the embedded ledger');
     const store = await openOperatorStore(config, lazyLog());
+    const stateDir = config.stateDir === NO_STATE_DIR ? undefined : config.stateDir;
+    const trail = new AuditTrail({ ...config, stateDir }, `sluice ${command.parent?.name()} ${name}`);
     try {
-      await print(await run(await openContext(config, store), ...(args as Args)), options.json === true);
+      await print(await run(await openContext(config, store, trail), ...(args as Args)), options.json === true);
     } catch (error) {
       if (!(error instanceof TimeoutError)) throw error;
       throw new OperatorError(
         `cannot ask ${config.redis ? 'Redis' : 'the process that has the ledger'}: ${error.message}`,
       );
     } finally {
-      await store.close();
+      await Promise.all([store.close(), trail.close()]);
     }
   });
 }

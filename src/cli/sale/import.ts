@@ -1,3 +1,4 @@
+import { importChange } from '../../admin/audit/changes.js';
 import { type ImportReport, importSales, MAX_IMPORT_BYTES, readSales } from '../../ledger/catalogue/import/index.js';
 import { byLine } from '../../ledger/catalogue/import/problems.js';
 import type { TimeZone } from '../../ledger/catalogue/import/time-zone.js';
@@ -44,7 +45,7 @@ function describe({ added, changed, unchanged }: ImportReport, dryRun: boolean):
 export const importFile = saleCommand(
   'import',
   'add and change sales from a CSV or JSON file, all or none',
-  async ({ catalogue, store, config }, file: string, { dryRun, zone }: ImportFlags) => {
+  async ({ catalogue, store, config, trail }, file: string, { dryRun, zone }: ImportFlags) => {
     const { bytes } = await readInputFile(file, MAX_IMPORT_BYTES);
     const format = /\.json$/i.test(file) ? 'json' : 'csv';
     const read = await readSales({ bytes, format, zone: zone?.name }, progressOnStderr());
@@ -69,6 +70,7 @@ export const importFile = saleCommand(
       const verdict = `Nothing was imported: ${file} has ${counted(problems.length, 'problem')}.`;
       return { json, text: [...problemLines(file, problems), verdict].join('\n'), failed: true };
     }
+    if (imported) trail.record(importChange(report));
     if (imported) await catalogue.replica.acknowledged().then(() => catalogue.updateCopy());
     return { json, text: describe(report, !imported) };
   },

@@ -1,5 +1,5 @@
 import { OperatorError } from '../../lib/errors.js';
-import { NAME_ARGUMENT, saleCommand } from './context.js';
+import { type CommandReport, NAME_ARGUMENT, saleCommand } from './context.js';
 import { DEFAULT_WAIT_MS, incomplete, recoveryOf, reopen, withLease } from './recovery.js';
 
 export const open = saleCommand('open', 'open a new sale whose starts_at has passed', async (context, name: string) => {
@@ -8,17 +8,19 @@ export const open = saleCommand('open', 'open a new sale whose starts_at has pas
   const isSound = status.seq > 0 && !status.frozen;
   if (isSound && hasLedger) return context.report(name, status, `${name} was open already.`);
   // A sale that the catalogue knows to be new is opened by any step.
-  if (isSound) return context.report(name, await context.must(name, { op: 'status' }));
+  const openNew = async () => context.report(name, await context.must(name, { op: 'status' }));
+  if (isSound) return (await context.audited(name, status, openNew)) as CommandReport;
   const recovery = recoveryOf(context, name);
   if (!recovery) return context.report(name, await context.must(name, { op: 'open', stock }));
 
-  const report = await withLease(context, name, status, async (lease) => {
+  const openUnder = async (lease: string) => {
     const evidence = await recovery.gather(DEFAULT_WAIT_MS, { lease });
     if (evidence.claims.size > 0 || evidence.terms?.unlisted) {
       throw new OperatorError(`${name} is not new: units have been claimed; run: sluice sale recover ${name}`);
     }
     if (evidence.missing.length > 0 || (evidence.terms && !evidence.isComplete)) return incomplete(name, evidence);
     return context.report(name, await reopen(context, name, recovery, evidence));
-  });
+  };
+  const report = await context.audited(name, status, () => withLease(context, name, status, openUnder));
   return report ?? context.report(name, (await context.standing(name)).status, `${name} was open already.`);
 }).argument(...NAME_ARGUMENT);

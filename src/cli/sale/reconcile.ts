@@ -1,3 +1,4 @@
+import { statesOf } from '../../admin/audit/changes.js';
 import { COLUMN_ROLES, type NamedColumns } from '../../ledger/reconcile/columns.js';
 import { MAX_ORDERS_BYTES, readOrders } from '../../ledger/reconcile/read-orders.js';
 import { reconcile as compareAndSettle, type Reconciliation } from '../../ledger/reconcile/reconcile.js';
@@ -62,6 +63,8 @@ export const reconcile = saleCommand(
       apply,
       complete,
       savedAt: modifiedAt,
+      onSettled: (before, after) =>
+        context.trail.record({ target: `claim ${before.id}`, before: statesOf([before]), after: statesOf(after) }),
     });
     const notes = [...read.notes, ...result.notes];
     for (const note of notes) console.error(`note: ${note}`);

@@ -142,9 +142,8 @@ export async function recoverSale(
   const { status: before, hasLedger } = await context.standing(name);
   const isUnused = !hasLedger && before.seq > 0 && journals.length === 0 && sold === undefined;
   if (!recovery || isUnused || (!force && (await recovery.isSound()))) return undefined;
-  return withLease(context, name, force ? undefined : before, (lease) =>
-    rebuildSale(context, name, recovery, options, { ...gathering, lease }),
-  );
+  const rebuild = (lease: string) => rebuildSale(context, name, recovery, options, { ...gathering, lease });
+  return context.audited(name, before, () => withLease(context, name, force ? undefined : before, rebuild));
 }
 
 async function rebuildSale(

@@ -105,7 +105,7 @@ export class OperatorSales {
   }
 
   /** Runs a step as a gateway would: it first opens the sale, and makes its ledger follow an edit of `stock`. */
-  async apply(name: string, command: Command): Promise<CommandResult> {
+  async apply(name: string, command: Command): Promise<CommandResult & { before?: SaleStatus }> {
     await this.#catalogue.restore();
     const entry = this.entry(name);
     if (!entry) return this.#store.apply(name, command);
@@ -115,8 +115,8 @@ export class OperatorSales {
     await this.#catalogue.markOpened(name);
     // Left to the next gateway, that edit would undo a restock that is made now.
     const restock = restockingStep(entry, result.status);
-    if (restock) await this.#store.apply(name, restock);
-    return this.#store.apply(name, command);
+    if (restock) result = await this.#store.apply(name, restock);
+    return { ...(await this.#store.apply(name, command)), before: result.status };
   }
 
   /** The sales that have a journal, or events in the database. */

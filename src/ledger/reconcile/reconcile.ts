@@ -11,6 +11,8 @@ export interface ReconcileOptions extends Omit<CompareOptions, 'savedAt' | 'now'
   savedAt: number | undefined;
   /** Settles the doubts that the file decides. */
   apply?: boolean;
+  /** Told of each doubt that has been settled, with the claims that the step changed. */
+  onSettled?(before: Claim, after: Claim[]): void;
 }
 
 export interface Reconciliation extends Comparison {
@@ -23,7 +25,7 @@ export async function reconcile(
   sales: OperatorSales,
   sale: SaleConfig,
   file: OrdersRead,
-  { savedAt, complete, apply }: ReconcileOptions,
+  { savedAt, complete, apply, onSettled }: ReconcileOptions,
 ): Promise<Reconciliation> {
   const { hasLedger, status } = await sales.standing(sale.name);
   const claims: Claim[] = [];
@@ -45,7 +47,9 @@ export async function reconcile(
     if (code !== 'ok') throw new OperatorError(`${sale.name} was lost or archived meanwhile; run the command again`);
     const isUnchanged = found?.some((claim) => claim.id === id && claim.rev === doubts.get(id)?.rev) === true;
     const step = { op: 'settle', id, how, per_user: sale.per_user } as const;
-    const settled = isUnchanged && (await store.apply(sale.name, step)).code === 'ok';
+    const result = isUnchanged ? await store.apply(sale.name, step) : undefined;
+    const settled = result?.code === 'ok';
+    if (settled) onSettled?.(doubts.get(id) as Claim, result.claims);
     const changed = { settlement: null, detail: `${detail}, but the claim has just changed; run the command again` };
     differences.push({ ...difference, ...(!settled && changed), settled });
   }

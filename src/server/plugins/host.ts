@@ -15,6 +15,7 @@ import type { TaskScope } from '../../lib/task-scope.js';
 import type { PipelineContext } from '../../pipeline/context.js';
 import type { Endpoints } from '../../pipeline/endpoints.js';
 import { sendSubrequest } from '../../pipeline/subrequest.js';
+import { ADMIN_ROLES } from '../../sdk/admin.js';
 import { withDeprecatedMembers } from '../../sdk/deprecated.js';
 import {
   type AdminRoute,
@@ -149,7 +150,11 @@ function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGat
   return {
     configDir: shared.config.folder,
     endpoint: (name, onRequest) => shared.endpoints.add(name, route, route.entryFor(plugin, { onRequest })),
-    admin: (adminRoute) => shared.adminRoutes.push(adminRoute),
+    admin(adminRoute) {
+      const { role = 'read', path } = adminRoute;
+      if (!ADMIN_ROLES.includes(role)) throw new TypeError(`${path}: expected the role ${ADMIN_ROLES.join(' or ')}`);
+      shared.adminRoutes.push(adminRoute);
+    },
     readIds: async (file, column) =>
       (await import('./id-file.js')).readIdFile(resolve(shared.config.folder, file), column),
     screen: () => screenBefore(route, plugin, shared),

@@ -1,0 +1,13 @@
+import { ADMIN_ROLES, type AdminCaller, AdminProblem, type AdminRole, type AdminRouteSpec } from '../sdk/admin.js';
+
+export const roleFor = ({ method, role }: AdminRouteSpec): AdminRole => role ?? (method === 'GET' ? 'read' : 'operate');
+
+export const hasRole = ({ role }: AdminCaller, needed: AdminRole): boolean =>
+  ADMIN_ROLES.indexOf(role) >= ADMIN_ROLES.indexOf(needed);
+
+/** Throws a 403 unless the caller has the role. `what` is the subject of the message. */
+export function requireRole(caller: AdminCaller, needed: AdminRole, what = 'This'): void {
+  if (hasRole(caller, needed)) return;
+  const detail = `${what} needs the role "${needed}", and the token "${caller.name}" has "${caller.role}".`;
+  throw new AdminProblem(403, 'forbidden', detail, { members: { role: caller.role, needs: needed } });
+}

@@ -1,0 +1,147 @@
+import { copyFileSync, readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import t from 'tap';
+import { Agent, request } from 'undici';
+import { WrongTokens } from '../../dist/src/admin/wrong-tokens.js';
+import { applicable } from '../../dist/src/config/changes.js';
+import { readConfig } from '../../dist/src/config/config.js';
+import { readSource } from '../../dist/src/config/source.js';
+import { adminWithRoles, callAs, callWith, tokenOf } from '../support/admin-access.js';
+import { sluice, startGateway, writeConfig } from '../support/gateway.js';
+import { rawConnection } from '../support/http.js';
+import { writePlugin } from '../support/plugin.js';
+import { freePort } from '../support/scratch.js';
+import { makeCertificate } from '../support/tls.js';
+import { manualClock, until } from '../support/wait.js';
+
+const base = { watch: 'off', sales: { phone: { sku: '42', stock: 1 } } };
+
+function reloadWith(gateway, admin) {
+  writeConfig(undefined, { ...base, admin }, dirname(gateway.file));
+  return callAs(gateway, 'admin', 'POST /v1/reload');
+}
+
+t.test('each token has its name and role, and admin.token is an admin', async (t) => {
+  const gateway = await startGateway(t, { admin: adminWithRoles({ token: 'open sesame' }) });
+  t.strictSame((await callAs(gateway, 'operate', 'GET /v1/whoami')).json, { name: 'otto', role: 'operate' });
+  t.strictSame((await callWith(gateway, 'open sesame', 'GET /v1/whoami')).json, { name: 'admin', role: 'admin' });
+  const open = await startGateway(t, {});
+  t.strictSame((await open.admin('/v1/whoami')).json, { name: 'local', role: 'admin' });
+});
+
+t.test('a wrong list of tokens is refused, and no message shows a token', async (t) => {
+  const entry = (name, token, role = 'read') => ({ name, token, role });
+  for (const [admin, message] of [
+    [{ tokens: [entry('a', 'hunter2', 'root')] }, /tokens\[0\].role: expected read or operate or admin/],
+    [{ tokens: [{ name: 'a', token: 'hunter2' }] }, /tokens\[0\].role: expected/],
+    [{ tokens: [entry('a', '')] }, /tokens\[0\].token: expected/],
+    [{ tokens: [entry('a', 'hunter2é')] }, /tokens\[0\].token: expected a token of up to 1024 ASCII/],
+    [{ tokens: [entry('a', 'hunter2'), entry('a', 'x')] }, /tokens\[1\].name: .* that of another entry/],
+    [{ token: 'hunter2', tokens: [entry('a', 'hunter2')] }, /tokens\[0\].token: .* that of admin.token/],
+    [{ tokens: ['hunter2'] }, /tokens\[0\]: expected a map/],
+    [{ listen: '192.0.2.1:0', tokens: [] }, /expected a loopback address/],
+  ]) {
+    const error = await startGateway(t, { admin: { listen: '127.0.0.1:0', ...admin } }).catch((error) => error);
+    t.match(error.message, message);
+    t.notMatch(error.message, /hunter2/);
+  }
+  const short = await startGateway(t, { admin: { listen: '127.0.0.1:0', tokens: [entry('a', 'hunter2')] } });
+  t.equal(short.logged(/tokens\[0\].token: this token is short/).length, 1);
+});
+
+t.test("a plugin's route with an unknown role is refused, and not left open", async (t) => {
+  const plugin = writePlugin(t, 'typo', (_options, host) => {
+    host.gateway.admin({ method: 'POST', path: '/v1/typo', role: 'operator', handle() {} });
+    return { onRequest() {} };
+  });
+  await t.rejects(
+    startGateway(t, { plugins: [plugin], chain: ['typo'] }),
+    /expected the role read or operate or admin/,
+  );
+});
+
+t.test('a reload changes the tokens, and cuts off the upload of one that is revoked', async (t) => {
+  const gateway = await startGateway(t, { ...base, admin: adminWithRoles() });
+  async function beginRestock(role) {
+    const connection = await rawConnection(t, gateway.adminUrl);
+    const head = `Host: x\r\nAuthorization: Bearer ${tokenOf(role)}\r\nContent-Length: 12\r\nExpect: 100-continue`;
+    connection.write(`POST /v1/sales/phone/restock HTTP/1.1\r\n${head}\r\n\r\n`);
+    await connection.waitFor(/100 Continue/);
+    return connection;
+  }
+  const [revoked, kept] = [await beginRestock('operate'), await beginRestock('admin')];
+
+  const [rita, , ada] = adminWithRoles().tokens;
+  const tokens = [{ ...rita, role: 'operate' }, ada, { name: 'new', token: 'a token that is new', role: 'read' }];
+  const { json, text } = await reloadWith(gateway, adminWithRoles({ tokens }));
+  t.has(json, { ok: true, needs_restart: [] });
+  t.notMatch(text, /token-of-the-tests|is new/);
+  await revoked.closed;
+  t.strictSame(revoked.statuses, [100]);
+  kept.write('{"stock": 5}');
+  await kept.waitFor(/"stock":5/);
+
+  t.equal((await callAs(gateway, 'operate', 'GET /v1/whoami')).status, 401);
+  t.equal((await callAs(gateway, 'read', 'GET /v1/whoami')).json.role, 'operate');
+  t.equal((await callWith(gateway, 'a token that is new', 'GET /v1/whoami')).json.name, 'new');
+
+  t.strictSame((await reloadWith(gateway, undefined)).json.needs_restart, ['admin']);
+  t.equal((await gateway.admin('/v1/whoami')).status, 401, 'a file without admin leaves the tokens');
+  t.equal((await reloadWith(gateway, adminWithRoles({ tokens: [rita] }))).status, 200, 'one may revoke oneself');
+  t.equal((await callAs(gateway, 'admin', 'GET /v1/whoami')).status, 401);
+});
+
+t.test('a reload cannot take the last token from a port that others can reach', async (t) => {
+  const problems = [];
+  const read = (admin) => readConfig(readSource(writeConfig(t, { admin }), {}), problems);
+  applicable(read({ listen: '127.0.0.1:9090' }), read(adminWithRoles({ listen: '0.0.0.0:9090' })));
+  t.match(problems, [{ message: /expected a token, since the admin port listens on 0.0.0.0/ }]);
+});
+
+t.test('wrong tokens are limited, and a right one from the same address is still served', async (t) => {
+  const gateway = await startGateway(t, { admin: adminWithRoles() });
+  const statuses = [];
+  for (let index = 0; index < 11; index++) statuses.push((await callWith(gateway, 'stale', 'GET /v1/sales')).status);
+  t.strictSame(statuses, [...Array(10).fill(401), 429]);
+  t.match((await callWith(gateway, 'stale', 'GET /v1/sales')).headers, { 'retry-after': /^\d+$/, connection: 'close' });
+  t.equal((await callAs(gateway, 'read', 'GET /v1/sales')).status, 200);
+  t.equal((await gateway.admin('/v1/sales')).status, 401, 'no token is not a wrong one');
+  t.equal(await gateway.metric('sluice_admin_wrong_tokens_total'), 12);
+  t.match(gateway.logged(/wrong token/), [{ address: '127.0.0.1' }]);
+  t.notMatch(JSON.stringify(gateway.logs), /stale/);
+});
+
+t.test('an address is forgiven after a minute, or when 10,000 others have come since', async (t) => {
+  const clock = manualClock();
+  const wrong = new WrongTokens(clock);
+  const exhaust = () => Array.from({ length: 11 }, () => wrong.count('a')).at(-1);
+  t.equal(exhaust(), 60);
+  clock.advance(60_000);
+  t.equal(wrong.count('a'), undefined);
+  t.equal(exhaust(), 60);
+  for (let index = 0; index < 10_000; index++) wrong.count(`address ${index}`);
+  t.equal(wrong.count('a'), undefined);
+});
+
+t.test('with admin.tls, the port and the commands speak TLS, and a new certificate is taken up', async (t) => {
+  const [tls, renewed] = [makeCertificate(t, 'DNS:admin.example'), makeCertificate(t)];
+  const admin = adminWithRoles({ listen: `127.0.0.1:${await freePort()}`, tls });
+  const gateway = await startGateway(t, { admin, chain: ['cache'] });
+  t.match(gateway.adminUrl, /^https:/);
+  const asOtto = { SLUICE_ADMIN_TOKEN: tokenOf('operate') };
+  const purge = (env, ...flags) => sluice(['cache', 'purge', '/page', '-c', gateway.file, ...flags], { env });
+  t.match(await purge(asOtto), { code: 0, stdout: /purged/ });
+  t.match(await purge({}), { code: 1, stderr: /needs a token: set SLUICE_ADMIN_TOKEN/ });
+
+  for (const part of ['cert', 'key']) copyFileSync(renewed[part], tls[part]);
+  const dispatcher = new Agent({ connect: { ca: readFileSync(renewed.cert) } });
+  t.teardown(() => dispatcher.destroy());
+  await until(() => request(`${gateway.adminUrl}/healthz`, { dispatcher }).catch(() => false));
+
+  const withoutFile = (env) => sluice(['audit', '--admin', gateway.adminUrl, '-c', 'absent.yaml'], { env });
+  t.match(await withoutFile(asOtto), { code: 1, stderr: /self.signed certificate/ });
+  t.match(await withoutFile({ ...asOtto, NODE_EXTRA_CA_CERTS: renewed.cert }), {
+    code: 0,
+    stdout: /otto +command +POST \/v1\/cache\/purge +cache \/page/,
+  });
+});
