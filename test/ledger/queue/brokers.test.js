@@ -77,6 +77,15 @@ t.test('with wait, a buyer gets the report as the answer; an id that is no crede
   t.match([user, await buying], ['ada', { status: 303, headers: { location: '/thanks' } }]);
 });
 
+t.test("a report on the admin port keeps every digit of a 64-bit order's number", async (t) => {
+  const { gateway } = await start(t);
+  const [accepted, order] = [await buy(gateway, 'a'), '1234567890123456789'];
+  const body = `{"id": "${accepted.claim}", "result": "success", "order": ${order}, "answer": {"json": [${order}]}}`;
+  t.equal((await gateway.admin('/v1/queue/reports', { method: 'POST', body })).status, 200);
+  t.match(await claimsIn(gateway, 'sold'), [{ order }]);
+  t.strictSame((await resultOf(gateway, accepted, 'a')).json, [order]);
+});
+
 t.test("a failure counts whatever its order's id is, and a success does not", async (t) => {
   const { gateway } = await start(t);
   const { claim: id } = await buy(gateway, 'a');
