@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import type { SaleConfig } from '../../../config/sales.js';
 import type { Store } from '../../stores/store.js';
 import { blankEntry, type CatalogueEntry } from '../entry.js';
@@ -10,9 +11,14 @@ import type { ImportedRow } from './read-sales.js';
 export interface ImportOptions {
   campaigns: ImportBasis['campaigns'];
   dryRun?: boolean;
+  /** The `digestOfChanges` of a dry run. Nothing is written if the rows would now make other changes. */
+  previewed?: string;
   /** The sales of a config file, which no gateway may have put into the catalogue yet. */
   inFile?: readonly SaleConfig[];
 }
+
+export const digestOfChanges = ({ added, changed }: Pick<ImportReport, 'added' | 'changed'>): string =>
+  hash('sha256', JSON.stringify([added, changed]));
 
 /**
  * Writes all the rows to the catalogue, or none if there is any problem. To wait until the gateways have them, call
@@ -22,7 +28,7 @@ export async function importSales(
   replica: CatalogueReplica,
   store: Pick<Store, 'peek'>,
   written: readonly ImportedRow[],
-  { campaigns, dryRun = false, inFile = [] }: ImportOptions,
+  { campaigns, dryRun = false, previewed, inFile = [] }: ImportOptions,
 ): Promise<ImportReport> {
   const rows = written.map((row) => withCampaignOf(row, campaigns));
   const records = await peekLedgers(
@@ -36,7 +42,8 @@ export async function importSales(
     plan.problems = [...plan.problems, ...rows.flatMap((row) => lostZeros(row, entries.get(row.sale.name)))].sort(
       byLine,
     );
-    return dryRun || plan.problems.length > 0 ? [] : plan.entries;
+    const isAsPreviewed = previewed === undefined || previewed === digestOfChanges(plan);
+    return dryRun || !isAsPreviewed || plan.problems.length > 0 ? [] : plan.entries;
   });
   const { added, changed, unchanged, problems, notes } = plan as ImportPlan;
   return { added, changed, unchanged, problems, notes };
