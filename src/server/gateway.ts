@@ -9,7 +9,7 @@ import { createMonitor } from './monitor.js';
 import { type Reload, Reloader } from './reloader.js';
 import { rollOut } from './roll-out.js';
 import { inLockstep, Threads } from './threads.js';
-import { growDescriptorTable } from './warm-up/descriptor-table.js';
+import { growDescriptorTable, makeResident } from './warm-up/reserve.js';
 import { WarmUp } from './warm-up/warm-up.js';
 import { findWarnings } from './warnings.js';
 
@@ -78,7 +78,10 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
     signal?.throwIfAborted();
     await worker.prepareFirst();
     for (const address of [config.admin?.listen, config.listen]) if (address) await checkFree(address);
-    if (options.mayWarmUp && config.warmUp) growDescriptorTable(config.limits.connections);
+    if (options.mayWarmUp && config.warmUp) {
+      growDescriptorTable(config.limits.connections);
+      makeResident(worker.memory);
+    }
     const data = { source, blocks: worker.memory.blocks, workers, barrier };
     await threads.start(new URL('./thread-entry.js', import.meta.url), workers - 1, data);
     if (options.mayWarmUp && !signal?.aborted) await Promise.all([warmUp.start(usesHandles), threads.ask('warmUp')]);

@@ -61,7 +61,11 @@ t.test('every worker warms up at the start, and nothing real is touched', async 
 
   for (const { before, answers } of gateway.logged(/warm/)) {
     t.equal(before, 'start');
-    t.same(Object.keys(answers ?? {}), ['200', '201', '403', '409'], 'pages, orders, not_started and sold_out');
+    t.same(
+      Object.keys(answers ?? {}),
+      ['200', '201', '403', '404', '409'],
+      'pages, orders, not_started, no route and sold_out',
+    );
   }
   t.same(shop.seen, [], 'no order, page or account look-up');
   t.equal(await gateway.metric('sluice_requests_total'), 0);
@@ -109,15 +113,15 @@ t.test('an idle worker warms up once for sales from the API that open together, 
     const json = { sku, stock: 1, starts_at: new Date(clock.now() + 3200 + Number(sku)).toISOString() };
     t.match(await gateway.admin(`/v1/sales/sale-${sku}`, { method: 'PUT', json }), { status: 201 });
   }
-  await sleep(2200);
+  await sleep(1200);
   t.same([gateway.logged(/warm/), readdirSync(tmpdir)], [[], []], 'not while it is busy');
   clearInterval(busy);
 
   await until(() => readdirSync(tmpdir).length > 0 || gateway.logged(/warm/).length > 0, 60_000);
   t.match(await reload(), { status: 200 });
   const [{ before, answers }] = await until(() => gateway.logged(/warm/).length > 0 && gateway.logged(/warm/), 60_000);
-  t.same([before, Object.keys(answers ?? {})], ['starts_at', ['201', '403', '409']]);
-  await sleep(2200);
+  t.same([before, Object.keys(answers ?? {})], ['starts_at', ['201', '403', '404', '409']]);
+  await sleep(1200);
   t.equal(gateway.logged(WARMED_UP).length, 1);
   t.same([shop.seen, readdirSync(tmpdir)], [[], []]);
   t.equal(await gateway.metric('sluice_requests_total'), 0);

@@ -7,12 +7,14 @@ const BUYERS_PER_WAVE = 32;
 const REQUESTS_PER_BUYER = 3;
 const ANSWER_TIMEOUT_MS = 10_000;
 
+/** One request in this many is for a path that no route names, which takes the router's other branch. */
+const STRAY_EVERY = 31;
+
 /** Orders take these products in turn. As at a real opening, most are refused. */
 const PRODUCTS = [SKUS.scarce, SKUS.ample, SKUS.scarce, SKUS.scarce, SKUS.ample, SKUS.scarce, SKUS.upcoming];
 
 const BROWSER = [
   'Host: shop.example',
-  'Connection: keep-alive',
   'User-Agent: Mozilla/5.0 (X11; Linux x86_64)',
   'Accept: application/json, text/plain, */*',
   'Accept-Language: en-GB,en;q=0.9',
@@ -77,8 +79,10 @@ export class StandInBuyers {
   #nextRequest(): string {
     const count = this.#sent++;
     const { path, takesOrders } = this.#routes[count % 2 ? 0 : (count / 2) % this.#routes.length] as StandInRoute;
-    const address = `100.64.${(count >> 8) & 255}.${count & 255}`;
-    const lines = `${BROWSER}\r\nCookie: theme=dark; sid=a-made-up-buyer-${count}\r\nX-Forwarded-For: ${address}`;
+    const from = `Cookie: theme=dark; sid=a-made-up-buyer-${count}\r\nX-Forwarded-For: 100.64.0.${count & 255}`;
+    // A browser sends `Connection`, and a load balancer does not.
+    const lines = `${BROWSER}\r\n${from}${count % 3 ? '' : '\r\nConnection: keep-alive'}`;
+    if (count % STRAY_EVERY === 0) return `GET /elsewhere HTTP/1.1\r\n${lines}\r\n\r\n`;
     if (!takesOrders) return `GET ${path}/page?id=${count % 50} HTTP/1.1\r\n${lines}\r\n\r\n`;
     const body = `{"sku":"${PRODUCTS[count % PRODUCTS.length]}","quantity":1}`;
     const framing = `Content-Type: application/json\r\nContent-Length: ${body.length}`;

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../lib/errors.js';
 import { TaskScope } from '../../lib/task-scope.js';
 import type { Worker } from '../worker.js';
+import { OptimiserThreshold } from './optimiser.js';
 
 /** Made-up buyers come for this long at a start. The start waits a little longer for the last of them, but no more. */
 const AT_START = { runMs: 1500, waitMs: 1800 };
@@ -12,24 +13,29 @@ const AHEAD = { runMs: 10_000, earliestMs: 30_000, latestMs: 3000 };
 /** One such warm-up serves every sale that opens within this time of it. */
 const LASTS_MS = 5 * 60_000;
 
-const CHECK_INTERVAL_MS = 2000;
+const CHECK_INTERVAL_MS = 1000;
+
+/** A worker that is busy at this many checks in a row is past the opening, and under a load that lasts. */
+const LASTING_LOAD_CHECKS = 2;
 
 /** Real requests have the worker to themselves for this long after each wave. */
 const PAUSE_MS = 20;
 
 /** A worker is busy if real work takes more than this share of its time. */
-const BUSY = 0.5;
+const BUSY = 0.25;
 
 /** Gets one worker's code compiled before buyers need it: at the start, and again before a sale opens. */
 export class WarmUp {
   readonly #worker: Worker;
   readonly #tasks = new TaskScope((error) => this.#logFailure(error));
+  readonly #threshold: OptimiserThreshold;
   #usesHandles = false;
   /** The `starts_at` of each sale, as of one version of the catalogue. */
   #openings = { version: -1, times: [] as number[] };
 
   constructor(worker: Worker) {
     this.#worker = worker;
+    this.#threshold = new OptimiserThreshold(worker.memory);
     this.#tasks.open();
   }
 
@@ -53,8 +59,11 @@ export class WarmUp {
 
   async #watchOpenings(signal: AbortSignal): Promise<void> {
     let lastAt = -Infinity;
+    let busyChecks = 0;
     for (;;) {
       const isIdle = await staysIdle(CHECK_INTERVAL_MS, signal);
+      busyChecks = isIdle ? 0 : busyChecks + 1;
+      if (busyChecks >= LASTING_LOAD_CHECKS) this.#threshold.restore();
       if (!isIdle || !this.#worker.config.warmUp) continue;
       const now = this.#worker.live.ledger.saleClients.catalogue.now();
       const opensAt = this.#firstOpeningAfter(Math.max(now + AHEAD.latestMs, lastAt + LASTS_MS));
@@ -88,8 +97,10 @@ export class WarmUp {
       const { runStandIn } = await import('./stand-in.js');
       // V8 compiles code for the very objects that it has seen, if it has seen only one of a kind. After a first short
       // run, the second compiles code that suits any gateway, and so the real one.
-      let answers = await runStandIn(live, { ...options, wantsMore: () => false });
-      if (hasTime()) answers = await runStandIn(live, { ...options, wantsMore: () => hasTime() && mayGoOn() });
+      const answers = await this.#threshold.lowerDuring(async () => {
+        const first = await runStandIn(live, { ...options, wantsMore: () => false });
+        return hasTime() ? runStandIn(live, { ...options, wantsMore: () => hasTime() && mayGoOn() }) : first;
+      });
       if (!signal.aborted) log.info({ before, ms: Math.round(performance.now() - began), answers }, 'warmed up');
     } catch (error) {
       if (!signal.aborted) this.#logFailure(error);
