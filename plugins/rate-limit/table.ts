@@ -6,7 +6,7 @@ export const REFUSED_UNTIL = 3;
 const COUNTS = 4;
 const CELLS = 5;
 
-/** For all limits and workers together: 48 MB, of which only the part in use is resident. */
+/** For all limits and workers together: 48 MB. Without a warm-up, only the part in use is resident. */
 const MAX_RECORDS = 2 ** 20;
 
 /** The top bit of the count of refusals: the key has met its own limit, and not only shared a request with one that has. */

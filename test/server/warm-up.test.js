@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -5,6 +6,8 @@ import { tmpdir as systemTmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
+import { SharedMemory } from '../../dist/src/lib/shared-memory.js';
+import { makeResident } from '../../dist/src/server/warm-up/reserve.js';
 import { startStubRedis } from '../../dist/src/server/warm-up/stub-redis.js';
 import { ME } from '../support/accounts.js';
 import { startReceiver } from '../support/events.js';
@@ -160,4 +163,23 @@ t.test('the stub Redis hangs up on a client without its password, and on garbage
     socket.write(text);
     t.same(await once(socket, 'close'), [false]);
   }
+});
+
+t.test('making shared memory resident changes none of it', async (t) => {
+  const memory = new SharedMemory();
+  const counts = Buffer.from(memory.block('counts', 10_000)).fill(7);
+  makeResident(memory);
+  t.ok(counts.equals(Buffer.alloc(10_000, 7)));
+});
+
+t.test("this Node knows each flag that sets the optimiser's threshold", async (t) => {
+  const dist = (path) => new URL(`../../dist/src/${path}`, import.meta.url);
+  const script = `
+    import { SharedMemory } from '${dist('lib/shared-memory.js')}';
+    import { OptimiserThreshold } from '${dist('server/warm-up/optimiser.js')}';
+    const threshold = new OptimiserThreshold(new SharedMemory());
+    await threshold.lowerDuring(async () => {});
+    threshold.restore();`;
+  const { status, stderr } = spawnSync(process.execPath, ['--input-type=module', '--eval', script]);
+  t.same([status, `${stderr}`], [0, '']);
 });

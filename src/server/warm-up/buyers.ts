@@ -60,7 +60,8 @@ export class StandInBuyers {
       else socket.destroy();
       return true;
     };
-    const options = { port, host: LOOPBACK, onread: { buffer, callback } };
+    // With `localAddress` the socket is bound for reuse, so a port that it has used is free for the real listener.
+    const options = { port, host: LOOPBACK, localAddress: LOOPBACK, onread: { buffer, callback } };
     // The certificate is the real port's, and so is not for this address.
     const socket: Socket = this.#isSecure
       ? connectSecurely({ ...options, rejectUnauthorized: false }, send)

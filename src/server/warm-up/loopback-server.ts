@@ -14,9 +14,11 @@ export interface LoopbackServer {
 /** Listens on a free port. `serve` returns what takes a connection's bytes. If that fails, the connection is cut. */
 export async function serveOnLoopback(serve: (socket: Socket) => (text: string) => unknown): Promise<LoopbackServer> {
   const sockets = new Set<Socket>();
-  const server = createServer({ noDelay: true }, (socket) => {
+  const server = createServer({ noDelay: true, allowHalfOpen: true }, (socket) => {
     const onText = serve(socket);
     sockets.add(socket.on('error', () => {}).on('close', () => sockets.delete(socket)));
+    // A reset leaves no port in TIME_WAIT, where it could keep the real gateway from listening.
+    socket.on('end', () => socket.resetAndDestroy());
     socket.on('data', (chunk: Buffer) => {
       try {
         onText(chunk.toString('latin1'));

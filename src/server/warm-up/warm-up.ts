@@ -5,7 +5,7 @@ import type { Worker } from '../worker.js';
 import { OptimiserThreshold } from './optimiser.js';
 
 /** Made-up buyers come for this long at a start. The start waits a little longer for the last of them, but no more. */
-const AT_START = { runMs: 1500, waitMs: 1800 };
+const AT_START = { runMs: 1500, waitMs: 1700 };
 
 /** A warm-up before a `starts_at` runs for `runMs`, between these two times before it. */
 const AHEAD = { runMs: 10_000, earliestMs: 30_000, latestMs: 3000 };
