@@ -80,7 +80,7 @@ export class SaleEditor {
     );
   }
 
-  async import(input: SalesInput, dryRun: boolean): Promise<ImportOutcome> {
+  async import(input: SalesInput, dryRun: boolean, previewed?: string): Promise<ImportOutcome> {
     const { ledger, storeAddress } = this.#gateway;
     this.#checkStore();
     const upload = await readUpload(input, storeAddress, this.#stopping).catch((error) => this.#fail(error));
@@ -88,7 +88,7 @@ export class SaleEditor {
     const work: Edit<ImportOutcome> = async (replica, store) => {
       // This puts back whatever the store has lost, before the upload reads the store's catalogue.
       await replica.pull();
-      return upload.apply({ campaigns: this.#campaigns, dryRun, inFile }, replica, store);
+      return upload.apply({ campaigns: this.#campaigns, dryRun, previewed, inFile }, replica, store);
     };
     return this.#edit(work, ({ problems }) => !dryRun && problems.length === 0).finally(upload.close);
   }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { digestOfChanges } from '../../ledger/catalogue/import/import-sales.js';
 import { MAX_IMPORT_BYTES } from '../../ledger/catalogue/import/index.js';
 import { EXPECTED_ZONE, TimeZone } from '../../ledger/catalogue/import/time-zone.js';
 import { AdminProblem, readInput } from '../../sdk/index.js';
@@ -7,6 +8,7 @@ import { type BodyLimits, readBody } from '../body.js';
 import { type AdminAnswer, type AdminRequest, type Endpoint, json } from '../endpoint.js';
 import { saleBody } from '../schemas.js';
 import type { SaleEditor } from './editor.js';
+import { tagIn } from './preconditions.js';
 
 export const IMPORT_BODY: BodyLimits = { bytes: MAX_IMPORT_BYTES, size: '64MB', ms: 120_000 };
 
@@ -40,6 +42,12 @@ const BUSY = new AdminProblem(503, 'overloaded', 'This gateway is busy with anot
   headers: { 'Retry-After': '5' },
 });
 
+const NOT_AS_PREVIEWED = new AdminProblem(
+  412,
+  'precondition_failed',
+  'Nothing was imported. The sales have changed since the dry run, so the file would now make other changes.',
+);
+
 /** `POST /v1/sales/import`. It takes one file at a time, which bounds its memory. */
 export function importEndpoint(editor: SaleEditor): Endpoint {
   let isBusy = false;
@@ -49,6 +57,7 @@ export function importEndpoint(editor: SaleEditor): Endpoint {
     role: 'admin',
     summary: 'Add and change many sales, all or none',
     query: importQuery,
+    headers: ['If-Match'],
     body: z.array(saleBody.extend({ name: z.string() })),
     textTypes: [...FORMATS].flatMap(([type, format]) => (format === 'csv' ? type : [])),
     answer: importAnswer,
@@ -71,10 +80,14 @@ async function importFile(editor: SaleEditor, { query, message, call }: AdminReq
   const format = FORMATS.get(type.trim().toLowerCase());
   if (!format) throw UNKNOWN_FORMAT;
   const bytes = await readBody(message, IMPORT_BODY);
-  const { problems, isMalformed, ...report } = await editor.import({ bytes, format, zone }, dry_run);
+  const wanted = message.headers['if-match'];
+  const previewed = wanted === undefined || wanted === '*' ? undefined : (tagIn(wanted) ?? '');
+  const { problems, isMalformed, ...report } = await editor.import({ bytes, format, zone }, dry_run, previewed);
   const [first, second] = problems;
+  const digest = digestOfChanges(report);
+  if (!first && (previewed ?? digest) !== digest) throw NOT_AS_PREVIEWED;
   if (!first && !dry_run) call.changed(importChange(report));
-  if (!first) return json(200, { dry_run, ...report });
+  if (!first) return json(200, { dry_run, ...report }, { ETag: `"${digest}"` });
   const rest = second ? ` (and ${problems.length - 1} more, in "problems")` : '';
   const detail = `Nothing was imported. Line ${first.line}: ${first.message}${rest}`;
   const members = { problems, notes: report.notes };

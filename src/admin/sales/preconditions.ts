@@ -6,11 +6,13 @@ import { etagOf } from './describe.js';
 /** A proxy may have made the tag weak, and a shell may have taken its quotes. */
 const TAG = /^(?:W\/)?"?([^"]+)"?$/;
 
+export const tagIn = (text: string): string | undefined => TAG.exec(text.trim())?.[1];
+
 /** Whether the header names the sale as it is. A removed sale still has a revision, but `*` does not match it. */
 function matches(header: string, entry: CatalogueEntry | undefined): boolean {
   if (!entry) return false;
   if (header === '*') return !entry.removed;
-  return header.split(',').some((tag) => TAG.exec(tag.trim())?.[1] === String(entry.revision));
+  return header.split(',').some((tag) => tagIn(tag) === String(entry.revision));
 }
 
 /** Throws an `AdminProblem` of 412 unless the sale satisfies `If-Match` and `If-None-Match`. */
