@@ -2,8 +2,7 @@ import pLimit from 'p-limit';
 import { accountUser, buyerOf } from '../../ledger/model/ids.js';
 import { ClaimSearch, type SearchResult } from '../../ledger/search/claim-search.js';
 import { claimSourceOf } from '../../ledger/search/sources.js';
-import type { AdminCall } from '../../sdk/admin.js';
-import { AdminProblem, type AdminRoute, longFormOf } from '../../sdk/index.js';
+import { type AdminCall, AdminProblem, type AdminRoute, longFormOf } from '../../sdk/index.js';
 import type { SaleSources } from '../sales/editor.js';
 import { describeFound, foundSchema } from './describe.js';
 import { standingOf, standingSchema } from './standing.js';
@@ -62,7 +61,7 @@ export function lookUpRoutes(gateway: LookUpSources): AdminRoute[] {
     const hashes = [...[...ids, accountUser(id)].map(buyerOf), ...(BUYER_HASH.test(id) ? [id] : [])];
     const [result, { gaps, ...standing }] = await Promise.all([
       search((search) => search.ofBuyer(hashes)),
-      standingOf(gateway.routes(), ids, call),
+      standingOf(gateway.routes(), ids, { call, isCutOff: gateway.ledger.saleClients.catalogue.isOutOfReach }),
     ]);
     return { ...describeFound(result, gaps), ...standing };
   }
@@ -73,7 +72,7 @@ export function lookUpRoutes(gateway: LookUpSources): AdminRoute[] {
       path: '/v1/buyers/:id',
       summary: "Find a buyer's claims, places and bans",
       answer: foundSchema.extend(standingSchema.shape),
-      handle: ({ id = '' }, _input, call) => inTurn(() => findBuyer(id, call as AdminCall)),
+      handle: ({ id = '' }, _input, call) => inTurn(() => findBuyer(id, call)),
     },
     {
       method: 'GET',

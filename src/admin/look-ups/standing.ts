@@ -1,8 +1,7 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { within } from '../../lib/deadline.js';
-import type { AdminCall } from '../../sdk/admin.js';
-import { AdminProblem, type AdminRoute } from '../../sdk/index.js';
+import { type AdminCall, AdminProblem, type AdminRoute } from '../../sdk/index.js';
 import { type AnswerGap, gapOf } from './gaps.js';
 
 // A buyer's places and bans belong to plugins, so they are asked of those plugins' own routes.
@@ -21,11 +20,11 @@ export const standingSchema = z.object({
 
 type BuyerStanding = z.output<typeof standingSchema> & { gaps: AnswerGap[] };
 
-/** `ids` are the spellings of one buyer's id. */
+/** `ids` are the spellings of one buyer's id. A gateway that `isCutOff` from Redis may lack the latest bans. */
 export async function standingOf(
   routes: readonly AdminRoute[],
   ids: string[],
-  call: AdminCall,
+  { call, isCutOff }: { call: AdminCall; isCutOff: boolean },
 ): Promise<BuyerStanding> {
   const timeIsUp = AbortSignal.timeout(TIMEOUT_MS);
   const standing: BuyerStanding = { places: [], bans: [], gaps: [] };
@@ -55,6 +54,7 @@ export async function standingOf(
   async function addBans() {
     const answers = await Promise.all(ids.map((id) => get<Pick<BuyerStanding, 'bans'>>(BANS, { id })));
     standing.bans = answers.flatMap((answer) => answer?.bans ?? []);
+    if (isCutOff && answers[0]) standing.gaps.push(gapOf('bans', 'store_unavailable'));
   }
 
   await Promise.all([
