@@ -1,5 +1,5 @@
 import { createWriteStream, mkdirSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isIndexed } from '../../ledger/catalogue/entry.js';
@@ -7,8 +7,10 @@ import { IndexClient } from '../../ledger/lookup/index-client.js';
 import { markOf, type SaleStatus, termsOf } from '../../ledger/model/records.js';
 import { Journal, journalFiles } from '../../ledger/record/journal.js';
 import { journalFolder, prepareStateDir } from '../../ledger/record/state-dir.js';
-import { OperatorError } from '../../lib/errors.js';
-import { claimsOpen, NAME_ARGUMENT, type SaleContext, saleCommand } from './context.js';
+import { messageOf, OperatorError } from '../../lib/errors.js';
+import { claimsOpen, NAME_ARGUMENT, type SaleContext, saleCommand, warn } from './context.js';
+import { archivePath } from './report/archive-file.js';
+import { readTimeline } from './report/facts.js';
 
 const FINISHED = ['ended', 'sold_out', 'paused'];
 /** A gateway notices an idle sale's event within a second. */
@@ -33,7 +35,7 @@ export const archive = saleCommand(
     if (sealed.archived === 'sealed' && database && out === undefined) {
       lines.push(`${name} is archived. Its claims stay in the database.`);
     } else if (sealed.archived === 'sealed') {
-      const file = resolve(out ?? join(context.config.stateDir, 'archive', `${name}.json`));
+      const file = resolve(out ?? archivePath(context.config.stateDir, name));
       lines.push(`${name} is archived in ${file}, with ${await writeArchive(context, name, sealed, file)} claims.`);
     }
     if (!force) await awaitReaders(context, name, sealed);
@@ -60,9 +62,14 @@ async function awaitReaders(context: SaleContext, name: string, sealed: SaleStat
 
 /** Returns the number of claims, once the file is on the disk. */
 async function writeArchive(context: SaleContext, name: string, status: SaleStatus, file: string): Promise<number> {
+  // Only a report reads the timeline, so the archive does not depend on it.
+  const timeline = await readTimeline(context, name).catch((error) =>
+    warn(`the archive has no timeline, since the events cannot be read: ${messageOf(error)}`),
+  );
+  const head = JSON.stringify({ format: 1, sale: context.summary(name, status), timeline });
   let count = 0;
   async function* text() {
-    yield `{"format":1,"sale":${JSON.stringify(context.summary(name, status))},"claims":[`;
+    yield `${head.slice(0, -1)},"claims":[`;
     for await (const claims of context.store.scan(name)) {
       yield claims.map((claim) => (count++ > 0 ? ',' : '') + JSON.stringify(claim)).join('');
     }

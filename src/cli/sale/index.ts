@@ -14,6 +14,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ['recover', async () => (await import('./recover.js')).recover],
   ['export', async () => (await import('./export.js')).exportClaims],
   ['reconcile', async () => (await import('./reconcile.js')).reconcile],
+  ['report', async () => (await import('./report/index.js')).report],
   ['archive', async () => (await import('./archive.js')).archive],
 ]);
 
