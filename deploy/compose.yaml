@@ -16,6 +16,7 @@ services:
       - ./compose:/etc/sluice:ro
       - sluice:/var/lib/sluice
     read_only: true
+    tmpfs: [/tmp] # for the warm-up
     cap_drop: [ALL]
     ulimits: { nofile: 131072 }
     healthcheck:

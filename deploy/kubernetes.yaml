@@ -46,6 +46,7 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/name: sluice }
+      # The rules in deploy/prometheus need a scrape at least every 10s, which is more often than Prometheus's default.
       annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9090" }
     spec:
       terminationGracePeriodSeconds: 60 # drain_delay, drain_time, and 5s to settle claims
@@ -93,9 +94,12 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: config, mountPath: /etc/sluice, readOnly: true } # a subPath would never see an edit
+            - { name: tmp, mountPath: /tmp } # for the warm-up
       volumes:
         - name: config
           configMap: { name: sluice }
+        - name: tmp
+          emptyDir: { medium: Memory, sizeLimit: 64Mi }
 ---
 apiVersion: v1
 kind: Service

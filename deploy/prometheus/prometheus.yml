@@ -7,6 +7,6 @@ rule_files:
   - rules.yml
 
 scrape_configs:
-  - job_name: sluice # the rules and the dashboard go by this name
+  - job_name: sluice # under this name, SluiceDown also fires for a gateway that has never answered
     static_configs:
       - targets: ["sluice:9090"] # the admin port of every gateway

@@ -61,19 +61,75 @@ tests:
         exp_samples:
           - { labels: "{}", value: 0 }
 
-  - name: one missed scrape is no outage
+  - name: polls are no requests for the shop
+    interval: 5s
+    input_series:
+      - { series: 'sluice_requests_total{route="buy", plugin="waiting-room", outcome="served"}', values: 0+50x12 }
+      - {
+          series: 'sluice_endpoint_requests_total{route="buy", plugin="waiting-room", outcome="served"}',
+          values: 0+40x12,
+        }
+      - { series: 'sluice_requests_total{route="buy", plugin="upstream", outcome="forwarded"}', values: 0+5x12 }
+    promql_expr_test:
+      - expr: sum by (plugin) (instance_route_plugin_outcome:sluice_shop_requests:rate30s)
+        eval_time: 1m
+        exp_samples:
+          - { labels: '{plugin="waiting-room"}', value: 2 }
+          - { labels: '{plugin="upstream"}', value: 1 }
+
+  - name: one missed scrape is no outage, and of a job's targets only the gateways count
     interval: 5s
     input_series:
       - { series: 'up{job="sluice", instance="a"}', values: 1 0 1 0x6 }
       - { series: 'up{job="other", instance="b"}', values: 0x9 }
+      - { series: 'up{job="pods", instance="c", app_kubernetes_io_name="sluice"}', values: 0x9 }
+      - { series: 'up{job="pods", instance="d", pod="gate"}', values: 1 0x8 }
+      - { series: 'sluice_build_info{job="pods", instance="d", pod="gate"}', values: 1 stale }
+      - { series: 'up{job="pods", instance="d", pod="shop"}', values: 0x9 }
     alert_rule_test:
-      - { alertname: SluiceDown, eval_time: 20s }
+      - { alertname: SluiceDown, eval_time: 10s }
       - alertname: SluiceDown
         eval_time: 35s
         exp_alerts:
           - exp_labels: { severity: critical, job: sluice, instance: a }
             exp_annotations:
               summary: a does not answer scrapes.
+          - exp_labels: { severity: critical, job: pods, instance: c, app_kubernetes_io_name: sluice }
+            exp_annotations:
+              summary: c does not answer scrapes.
+          - exp_labels: { severity: critical, job: pods, instance: d, pod: gate }
+            exp_annotations:
+              summary: d does not answer scrapes.
+    promql_expr_test:
+      - expr: ALERTS{alertname="SluiceDown", alertstate="firing", instance="a"}
+        eval_time: 25s
+
+  - name: a fleet whose pods are all gone, unlike one whose pod was replaced
+    interval: 5s
+    input_series:
+      - { series: 'up{job="sluice", namespace="shop", instance="a"}', values: 1 1 stale }
+      - { series: 'up{job="sluice", namespace="test", instance="b"}', values: 1 1 stale }
+      - { series: 'up{job="sluice", namespace="test", instance="c"}', values: _ _ _ 1x9 }
+    alert_rule_test:
+      - alertname: SluiceGone
+        eval_time: 40s
+        exp_alerts:
+          - exp_labels: { severity: critical, job: sluice, namespace: shop }
+            exp_annotations:
+              summary: The job sluice had gateways, and now has none.
+
+  - name: a scrape each minute, unlike one every 10s
+    interval: 10s
+    input_series:
+      - { series: 'up{job="sluice", namespace="shop"}', values: 1 _x5 1 _x5 1 _x5 1 _x5 1 }
+      - { series: 'up{job="sluice", namespace="test"}', values: 1x24 }
+    alert_rule_test:
+      - alertname: SluiceScrapedTooSeldom
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: sluice, namespace: shop }
+            exp_annotations:
+              summary: The job sluice must scrape the gateways at least every 10s.
 
   - name: a frozen sale fires at once, and once for all gateways
     interval: 5s
@@ -163,6 +219,41 @@ tests:
             exp_annotations:
               summary: phone has 2 units in doubt. Confirm or release them in the war room.
 
+  - name: a server that keeps failing, unlike one that failed once, or whose clients leave
+    interval: 5s
+    input_series:
+      - { series: 'sluice_upstream_calls_total{server="one", result="answered"}', values: 0+30x20 }
+      - { series: 'sluice_upstream_calls_total{server="one", result="server_error"}', values: 0+5x20 }
+      - { series: 'sluice_upstream_calls_total{server="one", result="timed_out"}', values: 0+5x20 }
+      - { series: 'sluice_upstream_calls_total{server="two", result="failed"}', values: 0x3 1x16 }
+      - { series: 'sluice_upstream_calls_total{server="three", result="answered"}', values: 0+1x20 }
+      - { series: 'sluice_upstream_calls_total{server="three", result="abandoned"}', values: 0+9x20 }
+    alert_rule_test:
+      - { alertname: SluiceShopFailing, eval_time: 45s }
+      - alertname: SluiceShopFailing
+        eval_time: 65s
+        exp_alerts:
+          - exp_labels: { severity: critical, server: one }
+            exp_annotations:
+              summary: one fails 25% of its calls, by an error or a timeout.
+
+  - name: a server that hangs, unlike one that is busy or idle
+    interval: 5s
+    input_series:
+      - { series: 'sluice_upstream_waiting{server="one"}', values: 7x20 }
+      - { series: 'sluice_upstream_calls_total{server="one", result="answered"}', values: 0 9x19 }
+      - { series: 'sluice_upstream_waiting{server="two"}', values: 7x20 }
+      - { series: 'sluice_upstream_calls_total{server="two", result="answered"}', values: 0+1x20 }
+      - { series: 'sluice_upstream_waiting{server="three"}', values: 0x20 }
+    alert_rule_test:
+      - { alertname: SluiceShopSilent, eval_time: 30s }
+      - alertname: SluiceShopSilent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, server: one }
+            exp_annotations:
+              summary: one has answered nothing for 30s, and 7 calls wait for it.
+
   - name: a breaker whose probes fail
     interval: 5s
     input_series:
@@ -231,12 +322,13 @@ tests:
             exp_annotations:
               summary: a refused its new config, and still serves the old one.
 
-  - name: a gateway that missed an edit
+  - name: a gateway that missed an edit, unlike one of another fleet
     interval: 5s
     input_series:
       - { series: 'sluice_config_info{instance="a", hash="x"}', values: 1x70 }
       - { series: 'sluice_config_info{instance="b", hash="x"}', values: 1x70 }
       - { series: 'sluice_config_info{instance="c", hash="y"}', values: 1x70 }
+      - { series: 'sluice_config_info{namespace="test", instance="d", hash="z"}', values: 1x70 }
     alert_rule_test:
       - { alertname: SluiceConfigsDiffer, eval_time: 4m }
       - alertname: SluiceConfigsDiffer
