@@ -86,10 +86,13 @@ async function measure(scope, { path, keepsAlive }) {
   if (options.fromIdle) await sleep(6000);
   else await client.atRate(capacity / 2, 2, () => client.send(nextRequest(), () => {}));
 
-  const waits = { served: [], refused: [], payers: [], sending: [] };
+  const waits = { served: [], refused: [], payers: [], sending: [], later: [] };
+  const began = performance.now();
   function send(request, dueAt, served) {
     waits.sending.push(performance.now() - dueAt);
     client.send(request, (answer) => {
+      if (isServed(answer) && served === waits.served && dueAt > began + 1000)
+        waits.later.push(performance.now() - dueAt);
       if (isServed(answer)) served.push(performance.now() - dueAt);
       else if (served !== waits.payers && answer.includes('"overloaded"'))
         waits.refused.push(performance.now() - dueAt);
@@ -110,6 +113,7 @@ async function measure(scope, { path, keepsAlive }) {
     'served/s': Math.round(waits.served.length / options.seconds),
     'p50 ms': percentile(waits.served, 0.5),
     'p99 ms': percentile(waits.served, 0.99),
+    'after 1 s, p99 ms': percentile(waits.later, 0.99),
     'refused/s': Math.round(waits.refused.length / options.seconds),
     'refused, p99 ms': percentile(waits.refused, 0.99),
     'payers, p99 ms': percentile(waits.payers, 0.99),

@@ -1,5 +1,5 @@
 /** How often the detector is given the state of a busy queue. */
-export const TICK_MS = 100;
+export const TICK_MS = 50;
 
 /** A queue counts as growing after this many ticks, in each of which it grew by `MIN_GROWTH`. */
 const GROWING_TICKS = 3;
@@ -7,20 +7,22 @@ const MIN_GROWTH = 1.1;
 /** A shorter queue grows by chance. */
 const MIN_GROWING_LENGTH = 64;
 /** A growing queue is an overload once this share of the tolerated wait is used, so that nobody waits for all of it. */
-const GROWING_WAIT_SHARE = 0.6;
+const GROWING_WAIT_SHARE = 0.4;
 
 /** A queue counts as standing if, for this many ticks, it gets requests, is late, and keeps this share of its length. */
-const STANDING_TICKS = 10;
+const STANDING_TICKS = 20;
 const STANDING_SHARE = 0.9;
+/** One stall counts for no more than this many of them. */
+const MAX_STALL_TICKS = 4;
 
 /** A surge is this many times the usual rate of requests, which is an average over about `USUAL_TICKS`. */
 const SURGE_FACTOR = 10;
-const USUAL_TICKS = 20;
+const USUAL_TICKS = 40;
 /** How long a surge may queue before it is judged. */
-const SURGE_TICKS = 20;
+const SURGE_TICKS = 40;
 
 /** An overload is over after this many ticks with nothing to shed. */
-const COOLDOWN_TICKS = 10;
+const COOLDOWN_TICKS = 20;
 
 export interface QueueState {
   /** The time since the last tick, in `TICK_MS`. It is more than 1 after a stall, or for a queue that was idle. */
@@ -29,6 +31,8 @@ export interface QueueState {
   readonly arrived: number;
   /** Requests that were shed since the last tick. */
   readonly shed: number;
+  /** Requests that left the queue to be served since the last tick. */
+  readonly taken: number;
   readonly length: number;
   /** Milliseconds that the first in the queue has waited. */
   readonly wait: number;
@@ -71,16 +75,17 @@ export class OverloadDetector {
     return this.#surgeTicksLeft > 0;
   }
 
-  #grows({ length, wait }: QueueState, toleratedWait: number): boolean {
-    this.#growingTicks = length > this.#lastLength * MIN_GROWTH ? this.#growingTicks + 1 : 0;
+  #grows({ taken, length, wait }: QueueState, toleratedWait: number): boolean {
+    // With nothing taken, it may be only a stall of whatever takes them.
+    this.#growingTicks = taken > 0 && length > this.#lastLength * MIN_GROWTH ? this.#growingTicks + 1 : 0;
     this.#lastLength = length;
     const isLong = length >= MIN_GROWING_LENGTH && wait > toleratedWait * GROWING_WAIT_SHARE;
     return isLong && this.#growingTicks >= GROWING_TICKS;
   }
 
-  #stands({ arrived, length, wait }: QueueState, toleratedWait: number): boolean {
+  #stands({ ticks, arrived, length, wait }: QueueState, toleratedWait: number): boolean {
     const isLate = wait > toleratedWait && arrived > 0 && length >= this.#longest * STANDING_SHARE;
-    this.#lateTicks = isLate ? this.#lateTicks + 1 : 0;
+    this.#lateTicks = isLate ? this.#lateTicks + Math.min(ticks, MAX_STALL_TICKS) : 0;
     this.#longest = isLate ? Math.max(this.#longest, length) : 0;
     return this.#lateTicks >= STANDING_TICKS;
   }

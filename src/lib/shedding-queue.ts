@@ -4,6 +4,13 @@ import { WaitQueue, type WaitQueueLimits } from './wait-queue.js';
 /** In an overload, an item is shed when it has waited for this share of the tolerated wait. */
 const SHEDDING_WAIT_SHARE = 0.2;
 
+/**
+ * In an overload, a newcomer is shed at once if more are waiting than are taken in this share of the tolerated wait. That
+ * spares it the wait, and the garbage collector its memory. A queue may always fill one batch, though.
+ */
+const JOINING_WAIT_SHARE = 0.1;
+const MIN_OVERLOAD_LENGTH = 64;
+
 interface SheddingQueueOptions<Item> extends WaitQueueLimits {
   /** Milliseconds that items may keep on waiting before it counts as an overload. With `off`, it never does. */
   readonly toleratedWait: () => number | 'off';
@@ -15,8 +22,8 @@ interface SheddingQueueOptions<Item> extends WaitQueueLimits {
 }
 
 /**
- * A first-in, first-out queue that lets a burst wait, but stays short in an overload, by shedding what has waited for
- * too long. It has no timer of its own while it is empty.
+ * A first-in, first-out queue that lets a burst wait, but stays short in an overload, by shedding newcomers and what
+ * has waited for too long. It has no timer of its own while it is empty.
  */
 export class SheddingQueue<Item> {
   readonly #options: SheddingQueueOptions<Item>;
@@ -26,6 +33,8 @@ export class SheddingQueue<Item> {
   #tickedAt: number;
   #arrived = 0;
   #shed = 0;
+  #taken = 0;
+  #takenPerMs = 0;
 
   constructor(options: SheddingQueueOptions<Item>) {
     this.#options = options;
@@ -51,26 +60,29 @@ export class SheddingQueue<Item> {
     this.#arrived++;
   }
 
-  /** If the queue is full, the item is shed at once. */
+  /** The item may be shed at once. */
   join(item: Item): void {
-    if (!this.#queue.join({ item, since: this.#now() })) this.#options.onShed(item);
+    const isTooLong = this.isOverloaded && this.#isTooLongToJoin;
+    if (isTooLong || !this.#queue.join({ item, since: this.#now() })) this.#refuse(item);
   }
 
   shift(): Item | undefined {
+    this.#taken++;
     return this.#queue.shift()?.item;
   }
 
-  /** Judges whether there is an overload. Call it at least every `TICK_MS` while items arrive. */
+  /** Judges whether there is an overload. Call it often while items arrive. */
   review(): void {
     const now = this.#now();
     const ticks = (now - this.#tickedAt) / TICK_MS;
     if (ticks < 1) return;
     const wasOverloaded = this.isOverloaded;
     const wait = now - (this.#queue.first?.since ?? now);
-    const state = { ticks, arrived: this.#arrived, shed: this.#shed, length: this.length, wait };
+    const state = { ticks, arrived: this.#arrived, shed: this.#shed, taken: this.#taken, length: this.length, wait };
     this.#detector.tick(state, this.#toleratedWait);
+    this.#takenPerMs = this.#taken / (now - this.#tickedAt);
     this.#tickedAt = now;
-    this.#arrived = this.#shed = 0;
+    this.#arrived = this.#shed = this.#taken = 0;
     if (this.isOverloaded && !wasOverloaded) this.#options.onOverload?.(wait);
   }
 
@@ -79,10 +91,20 @@ export class SheddingQueue<Item> {
     this.review();
     if (!this.isOverloaded) return;
     const before = this.#now() - this.#toleratedWait * SHEDDING_WAIT_SHARE;
-    while (this.#queue.first && this.#queue.first.since < before) {
-      this.#shed++;
-      this.#options.onShed(this.shift() as Item);
+    for (let first = this.#queue.first; first && first.since < before; first = this.#queue.first) {
+      this.#queue.shift();
+      this.#refuse(first.item);
     }
+  }
+
+  #refuse(item: Item): void {
+    this.#shed++;
+    this.#options.onShed(item);
+  }
+
+  get #isTooLongToJoin(): boolean {
+    const { length } = this;
+    return length >= MIN_OVERLOAD_LENGTH && length / this.#takenPerMs > this.#toleratedWait * JOINING_WAIT_SHARE;
   }
 
   get #toleratedWait(): number {

@@ -1,9 +1,11 @@
+import { performance } from 'node:perf_hooks';
 import { threadId } from 'node:worker_threads';
 import type { Limits } from '../config/config.js';
-import { TICK_MS } from '../lib/overload-detector.js';
 import { SheddingQueue } from '../lib/shedding-queue.js';
 import { throttleLog } from '../lib/throttle.js';
 import type { Histogram, Log, Metrics } from '../sdk/index.js';
+
+const CHECK_INTERVAL_MS = 100;
 
 /**
  * A round starts chains for this long, and no more than this many: most of what a request costs may come in later
@@ -72,10 +74,10 @@ export class LagGuard {
     let last = performance.now();
     this.#timer = setInterval(() => {
       const now = performance.now();
-      this.#lags.observe(Math.max(0, now - last - TICK_MS) / 1000);
+      this.#lags.observe(Math.max(0, now - last - CHECK_INTERVAL_MS) / 1000);
       last = now;
       this.#queue.review();
-    }, TICK_MS).unref();
+    }, CHECK_INTERVAL_MS).unref();
   }
 
   stop(): void {

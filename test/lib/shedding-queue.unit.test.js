@@ -37,6 +37,7 @@ t.test(
     t.equal(served.length, 3000 * 2 + 5000 * 5);
     t.ok(longest(served) < 250 && longest(shed) < 250, `${longest(served)}, ${longest(shed)}`);
     t.ok(longest(served.slice(-20_000)) <= 51, 'once it is known, the wait is a fifth of that');
+    t.equal(longest(shed.slice(-20_000)), 0, 'and the rest are refused at once');
     t.ok(queue.isOverloaded);
     run(1500, 2);
     t.notOk(queue.isOverloaded);
@@ -63,7 +64,7 @@ t.test('a surge that does not end is an overload after two seconds', async (t) =
 t.test('a short stall sheds nobody', async (t) => {
   const { run, shed } = server();
   run(3000, 3);
-  run(140, 3, 0);
+  run(400, 3, 0);
   run(3000, 3);
   t.equal(shed.length, 0);
 });

@@ -33,7 +33,9 @@ export class Admission {
 
   constructor(estimate: StockEstimate, { maxWait = MAX_WAIT_MS, toleratedWait = () => 'off' }: AdmissionOptions = {}) {
     const onShed = ({ resolve }: AdmissionWaiter) => resolve(STOCK_REFUSALS.overloaded);
-    this.#queue = new SheddingQueue({ capacity: MAX_WAITING, maxWait, toleratedWait, onShed });
+    // Waiting for the last units to be decided is no overload.
+    const whileBusy = () => (this.#calls >= MAX_CALLS ? toleratedWait() : 'off');
+    this.#queue = new SheddingQueue({ capacity: MAX_WAITING, maxWait, toleratedWait: whileBusy, onShed });
     this.#estimate = estimate;
   }
 
@@ -61,8 +63,7 @@ export class Admission {
       this.#queue.shift();
       waiter.resolve(refusal);
     }
-    // Waiting for the last units to be decided is no overload.
-    if (this.#calls >= MAX_CALLS) this.#queue.shedLate();
+    this.#queue.shedLate();
   }
 
   /** Returns false if there is no room for the call. */
