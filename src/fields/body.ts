@@ -1,4 +1,4 @@
-import { isAscii } from 'node:buffer';
+import { Buffer, isAscii } from 'node:buffer';
 import { percentDecodeBytes } from '../lib/percent-decode.js';
 import { Unreadable } from '../sdk/index.js';
 import {

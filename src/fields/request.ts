@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { Readable } from 'node:stream';
 import ipaddr from 'ipaddr.js';
 import type { Headers, Inbound, Server, Unreadable } from '../sdk/index.js';

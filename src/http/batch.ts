@@ -61,7 +61,9 @@ class Batch {
     // Both lists may grow while they are walked.
     for (const member of this.#working) member.work();
     this.#working = [];
-    if (this.#afterWork.length > 0) for (const task of this.#afterWork.splice(0)) task();
+    const tasks = this.#afterWork;
+    this.#afterWork = [];
+    for (const task of tasks) task();
     for (const member of this.#flushing) member.flush();
     this.#flushing = [];
     this.#scheduled = false;

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { writeSync, writevSync } from 'node:fs';
 
 /** Beyond this, pieces are concatenated, since each costs some hundred bytes. It is also writev's limit. */

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { writeSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Server, Socket, type SocketConstructorOpts } from 'node:net';
 import { getSystemErrorName } from 'node:util';
@@ -21,7 +22,7 @@ export interface TcpHandle {
   readonly bytesRead: number;
   onread: (this: TcpHandle) => void;
   /** Our own addition. */
-  bareSocket: BareSocket;
+  bareSocket: BareSocket | undefined;
   getpeername(into: { address?: string }): number;
   useUserBuffer(buffer: Buffer): void;
   readStart(): number;
@@ -79,7 +80,7 @@ export interface BareSocketOwner {
 
 function onBareRead(this: TcpHandle): void {
   const length = binding.streamBaseState[binding.kReadBytesOrError] as number;
-  if (length !== 0) this.bareSocket.onRead(length);
+  if (length !== 0) this.bareSocket?.onRead(length);
 }
 
 /**
@@ -119,7 +120,7 @@ export class BareSocket {
     if (this.#state === 'open') this.#owner.onEnd();
     // A stream that has just taken over finds the end for itself.
     if (this.#state === 'closed') return;
-    this.#state = 'closed';
+    this.#letGo();
     this.#handle.close();
     this.#owner.onClose();
   }
@@ -136,7 +137,7 @@ export class BareSocket {
   /** As with a stream, the owner hears of it later. */
   destroy(): void {
     if (this.#state === 'closed') return;
-    this.#state = 'closed';
+    this.#letGo();
     this.#handle.close(() => this.#owner.onClose());
   }
 
@@ -153,8 +154,14 @@ export class BareSocket {
     }
     // The stream starts to read, and fails if that has been done.
     handle.readStop();
-    this.#state = 'closed';
+    this.#letGo();
     return socketOn(handle, { buffer: READ_BUFFER, callback });
+  }
+
+  /** Only a full garbage collection frees a handle, so whatever it still leads to would be moved to the old space. */
+  #letGo(): void {
+    this.#state = 'closed';
+    this.#handle.bareSocket = undefined;
   }
 }
 

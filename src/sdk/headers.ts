@@ -15,9 +15,13 @@ const HOP_HEADERS = [
   'upgrade',
 ];
 
-const HOP_HEADERS_BY_LENGTH = Array.from({ length: 20 }, (_, length) =>
-  HOP_HEADERS.filter((name) => name.length === length),
-);
+/** The names of each length, at that index. */
+export const byLength = (names: readonly string[]): string[][] =>
+  Array.from({ length: Math.max(...names.map(({ length }) => length)) + 1 }, (_, length) =>
+    names.filter((name) => name.length === length),
+  );
+
+const HOP_HEADERS_BY_LENGTH = byLength(HOP_HEADERS);
 
 export const isHopHeader = (name: string): boolean =>
   HOP_HEADERS_BY_LENGTH[name.length]?.some((hop) => isNamed(name, hop)) === true;

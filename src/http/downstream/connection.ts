@@ -24,6 +24,8 @@ export class Connection {
   readonly socket: ClientSocket;
   readonly secure: boolean;
   peer: Peer;
+  /** Its place in the listener's list. */
+  index = -1;
   #phase: ConnectionPhase = 'new';
   /** Milliseconds in this phase. Undefined until a sweep has seen it begin. */
   #waited: number | undefined;

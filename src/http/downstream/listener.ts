@@ -48,7 +48,8 @@ export class Listener {
   readonly #server: Server;
   readonly #context: LaneContext;
   readonly #generalLane: GeneralLane;
-  readonly #connections = new Set<Connection>();
+  /** Not a Set, whose outgrown tables would keep closed connections alive until a full garbage collection. */
+  readonly #connections: Connection[] = [];
   /** Open connections on all workers. */
   readonly #total: Int32Array;
   #config: Config;
@@ -65,7 +66,7 @@ export class Listener {
   }
 
   get connections(): number {
-    return this.#connections.size;
+    return this.#connections.length;
   }
 
   get address(): AddressInfo {
@@ -121,7 +122,7 @@ export class Listener {
     const plain = fastLane && !isRefused ? accepted : asStream(accepted);
     const source = tls ? secured(asStream(plain), tls.context) : plain;
     const connection = new Connection(source, this.#context.addresses.peer(remoteAddress), !!tls, this.#onClosed);
-    this.#connections.add(connection);
+    connection.index = this.#connections.push(connection) - 1;
 
     if (isRefused) {
       connection.close(encodeLastReply(this.#context.dispatcher.refuse(TOO_MANY_CONNECTIONS)));
@@ -136,7 +137,10 @@ export class Listener {
 
   readonly #onClosed = (connection: Connection): void => {
     Atomics.sub(this.#total, 0, 1);
-    this.#connections.delete(connection);
+    const last = this.#connections.pop() as Connection;
+    if (last === connection) return;
+    last.index = connection.index;
+    this.#connections[last.index] = last;
   };
 
   #sweepByLimits(): void {

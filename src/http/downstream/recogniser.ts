@@ -1,3 +1,5 @@
+import { Buffer } from 'node:buffer';
+import { byLength, isNamed } from '../../sdk/headers.js';
 import { HOST } from '../header-rules.js';
 
 /** A request that is plainly valid, and whole. */
@@ -19,6 +21,10 @@ const REQUEST_LINE = /^(?:GET|POST|HEAD|PUT|PATCH|DELETE|OPTIONS) \/[!-~]* HTTP\
 const HEAD = new RegExp(`${REQUEST_LINE.source}(?:[\\w!#$%&'*+.^\`|~-]+:[\\t -~\\x80-\\xff]*\\r\\n)+\\r\\n`, 'y');
 const NEVER_IN_A_HEAD = /[^\t\r\n -~\x80-\xff]|[^\r]\n|\r[^\n]/;
 const LENGTH = /^\d{1,7}$/;
+
+/** A request with any of the last four is not plain. Looking a name up by its length spares lower-casing it. */
+const NAMES = ['host', 'content-length', 'connection', 'transfer-encoding', 'expect', 'upgrade', 'proxy-connection'];
+const NAMES_BY_LENGTH = byLength(NAMES);
 
 /** V8 keeps a joined string as a tree of its pieces, at 32 bytes or more for each. After so many, it is copied into one. */
 const MAX_JOINS = 512;
@@ -117,10 +123,11 @@ function parseHead(text: string, size: number, maxBodyBytes: number): Head | und
     lines.push(name, value);
     at = lineEnd + 2;
 
-    if (!mayMatter(name)) continue;
+    const known = NAMES_BY_LENGTH[name.length]?.find((known) => isNamed(name, known));
+    if (known === undefined) continue;
     // llhttp is strict about tabs and padding in the headers that frame a message.
     const padded = to < lineEnd || from > colon + 2 || text.charCodeAt(colon + 1) === 0x09;
-    switch (name.toLowerCase()) {
+    switch (known) {
       case 'host':
         if (++hosts > 1 || !HOST.test(value)) return undefined;
         break;
@@ -130,13 +137,11 @@ function parseHead(text: string, size: number, maxBodyBytes: number): Head | und
         break;
       case 'connection':
         if (connection !== undefined || padded) return undefined;
-        connection = value.toLowerCase();
-        if (connection !== 'keep-alive' && connection !== 'close') return undefined;
+        if (isNamed(value, 'keep-alive')) connection = 'keep-alive';
+        else if (isNamed(value, 'close')) connection = 'close';
+        else return undefined;
         break;
-      case 'transfer-encoding':
-      case 'expect':
-      case 'upgrade':
-      case 'proxy-connection':
+      default:
         return undefined;
     }
   }
@@ -145,10 +150,4 @@ function parseHead(text: string, size: number, maxBodyBytes: number): Head | und
   const method = text.slice(0, methodEnd);
   const target = text.slice(methodEnd + 1, targetEnd);
   return { method, target, lines, body: undefined, close: connection === 'close', size, bodySize };
-}
-
-/** By its first letter, could this be one of the names above? It spares lower-casing most of a browser's headers. */
-function mayMatter(name: string): boolean {
-  const first = name.charCodeAt(0) | 0x20;
-  return first === 0x63 || first === 0x68 || first === 0x74 || first === 0x65 || first === 0x75 || first === 0x70;
 }

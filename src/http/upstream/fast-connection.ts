@@ -87,7 +87,7 @@ export class FastConnection implements Transfer, Batched {
       this.#head = undefined;
       this.#deadline.clear();
       this.#recogniser.expect(method);
-      writeBuffer.add(Buffer.from(head, 'latin1'));
+      writeBuffer.add(head);
       if (bytes) writeBuffer.add(bytes);
       writeBuffer.flush();
     } else {

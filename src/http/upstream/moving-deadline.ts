@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 /** A deadline that is moved far more often than it passes. Putting it off touches no timer. */
 export class MovingDeadline {
   readonly #onPassed: () => void;

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { Request } from '../../fields/request.js';
 import { isNamed } from '../../sdk/headers.js';
 import { ONE_WRITE_BYTES } from './connection.js';

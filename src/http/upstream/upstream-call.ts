@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Duplex } from 'node:stream';
 import type { Request } from '../../fields/request.js';
 import { type Failure, isBodiless, type Receiver, type ShopCall } from '../../pipeline/transport.js';
