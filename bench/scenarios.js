@@ -1,5 +1,5 @@
 import { makeCertificate } from '../test/support/tls.js';
-import { haproxy, nginx, node, startRedis, varnish } from './servers.js';
+import { haproxy, nginx, node, peerFile, startRedis, varnish } from './servers.js';
 
 // Each scenario is one kind of request, the answer that it must get, and who takes part. `required` and
 // `stretch` are targets for Sluice's CPU, in multiples of the first peer's.
@@ -126,9 +126,10 @@ export const SCENARIOS = {
   },
   'tls-keep-alive': { title: 'Refusal over TLS, kept alive', work: SOLD_OUT, stretch: 1.2, contenders: soldOutOverTls },
   'tls-resumed': {
-    title: 'Refusal over TLS, resumed handshake',
+    title: 'Refusal over TLS 1.2, resumed handshake',
     resumes: true,
-    work: { ...SOLD_OUT, connection: 'close' },
+    // With TLS 1.3, wrk uses a ticket once, and Node sends no new one on a resumed connection: only half would resume.
+    work: { ...SOLD_OUT, connection: 'close', opensslConfig: peerFile('tls-1.2.cnf') },
     stretch: 1.2,
     contenders: soldOutOverTls,
   },

@@ -4,19 +4,18 @@ import { connect, createServer } from 'node:net';
 import { CONNECTIONS, wrk } from './wrk.js';
 
 const MIN_RESUMED_SHARE = 0.99;
-const PRE_SHARED_KEY = 41;
+const [CHANGE_CIPHER_SPEC, NEW_SESSION_TICKET] = [20, 4];
+const RECORD_HEADER_BYTES = 5;
 /** In a ServerHello's record, after two headers, the version and the random bytes. */
-const SESSION_ID_AT = 5 + 4 + 2 + 32;
+const SESSION_ID_AT = RECORD_HEADER_BYTES + 4 + 2 + 32;
+/** The first byte of each of TLS 1.3's cipher suites. */
+const TLS_13 = 0x13;
 
-/** A TLS 1.3 server that resumes a session says so with an extension of its ServerHello (RFC 8446, 4.2.11). */
-function isResumed(hello) {
-  // The extensions' length follows the session's id, the cipher and the compression method.
-  const lengthAt = SESSION_ID_AT + 1 + hello[SESSION_ID_AT] + 3;
-  const end = lengthAt + 2 + hello.readUInt16BE(lengthAt);
-  for (let at = lengthAt + 2; at < end; at += 4 + hello.readUInt16BE(at + 2)) {
-    if (hello.readUInt16BE(at) === PRE_SHARED_KEY) return true;
-  }
-  return false;
+/** A TLS 1.2 server that resumes a session goes on from its ServerHello without a certificate. */
+function isResumed(flight) {
+  if (flight[SESSION_ID_AT + 1 + flight[SESSION_ID_AT]] === TLS_13) return false;
+  const next = RECORD_HEADER_BYTES + flight.readUInt16BE(3);
+  return flight[next] === CHANGE_CIPHER_SPEC || flight[next + RECORD_HEADER_BYTES] === NEW_SESSION_TICKET;
 }
 
 /** Relays a second of wrk's load. Returns the share of resumed handshakes, without each connection's first. */
@@ -24,7 +23,7 @@ export async function checkResumption(server, work) {
   const hellos = [];
   const relay = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ port: server.port, host: '127.0.0.1', noDelay: true });
-    upstream.once('data', (hello) => hellos.push(isResumed(hello)));
+    upstream.once('data', (flight) => hellos.push(isResumed(flight)));
     client.on('error', () => upstream.destroy()).pipe(upstream);
     upstream.on('error', () => client.destroy()).pipe(client);
   });

@@ -7,11 +7,13 @@ const SCRIPT = fileURLToPath(new URL('crowd.lua', import.meta.url));
 export const CONNECTIONS = 64;
 
 export async function wrk(server, work, seconds, check = []) {
-  const { method, path, buyers = 200_000, connection = 'keep-alive', headers = [] } = work;
+  const { method, path, buyers = 200_000, connection = 'keep-alive', headers = [], opensslConfig } = work;
   const lines = headers.map((line) => `${line}\r\n`).join('');
   const load = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '--timeout', '5s', '-s', SCRIPT, server.url];
   const args = ['-c', LOAD_CORE, 'wrk', ...load, '--', method, path, buyers, connection, lines, ...check];
-  const { stdout } = await promisify(execFile)('taskset', args);
+  const { stdout } = await promisify(execFile)('taskset', args, {
+    env: { ...process.env, OPENSSL_CONF: opensslConfig },
+  });
   return JSON.parse(stdout.trim().split('\n').at(-1));
 }
 
