@@ -8,7 +8,7 @@ const command = new Command('node bench/chart.js')
   .parse();
 const [figuresFile, chartFile] = command.processedArgs;
 
-const [WIDTH, MARGIN, LEFT, RIGHT, TOP, ROW, BAR] = [880, 20, 300, 770, 112, 46, 18];
+const [WIDTH, MARGIN, LEFT, RIGHT, TOP, ROW, BAR] = [920, 20, 350, 820, 112, 46, 18];
 const [INK, GREY, GRID, MET, MISSED, UNTARGETED] = ['#1f2328', '#59636e', '#d8dee4', '#2f6fb5', '#d9730d', '#8c959f'];
 
 const { cpu, node, runs, seconds, scenarios } = JSON.parse(readFileSync(figuresFile, 'utf8'));
