@@ -8,7 +8,7 @@ import type { Reloader } from './reloader.js';
 import type { Threads } from './threads.js';
 import type { Worker } from './worker.js';
 
-export interface AdminPort {
+export interface Administration {
   /** Undefined if the config has no `admin`. Such a gateway still records its reloads in the audit log. */
   readonly url: string | undefined;
   listen(): Promise<void>;
@@ -22,7 +22,7 @@ export function createAdminPort(
   reloader: Reloader,
   monitor: Monitor,
   ready: () => boolean,
-): AdminPort {
+): Administration {
   const { config, log } = worker;
   const audit = new AuditLog(config, () => `${hostname()}:${worker.listener.address?.port ?? config.listen.port}`, log);
   const ownRoutes = reloadRoutes(reloader);

@@ -49,10 +49,12 @@ onBothLedgers(t, 'a refused reload opens no sale, restocks none, and checks no s
     return config;
   };
   const gateway = await startGateway(t, saleConfig({ shop, watch: 'off', ...ledger }));
+  // The audit log records the refusal, and a running gateway reports on itself, whatever a reload does.
   const stored = async () => [
-    readdirSync(stateDirOf(gateway), { recursive: true }).sort(),
-    // A running gateway reports on itself, whatever a reload does.
-    (await redis?.call('KEYS', '*'))?.filter((key) => !key.includes('{:gateways}')).sort(),
+    readdirSync(stateDirOf(gateway), { recursive: true })
+      .filter((name) => !name.startsWith('audit'))
+      .sort(),
+    (await redis?.call('KEYS', '*'))?.filter((key) => !/\{:(?:audit|gateways)\}/.test(key)).sort(),
   ];
   const before = await stored();
   t.match(await apply(gateway, refused(config(1000))), { status: 400, text: /not today/ });
