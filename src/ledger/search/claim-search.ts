@@ -13,7 +13,7 @@ import { type ClaimHistory, historyOf } from './history.js';
 import { type ClaimSource, type EventLog, type FoundClaims, type GapReason, MAX_FOUND } from './source.js';
 
 /** For finding the claims, and then again for their histories. */
-export const SEARCH_MS = 2000;
+const SEARCH_MS = 2000;
 /** So many sales are searched however long that takes, so that a busy gateway still gives a whole answer. */
 const MIN_SALES = 100;
 const SALES_AT_ONCE = 8;
@@ -79,12 +79,18 @@ export class ClaimSearch {
 
   /** `buyers` are the hashes under which one buyer may be known. */
   async ofBuyer(buyers: readonly string[]): Promise<SearchResult> {
-    const claimsOf = async (buyer: string) =>
-      (await this.#fromDatabase(({ search }) => search.claimsOfBuyer(buyer, MAX_FOUND + 1))) ??
-      this.#inSales(await this.#sales.finder.lookup?.ofBuyer(buyer), (sale, timeIsUp) =>
-        this.#source.claimsOfBuyer(sale, buyer, timeIsUp),
-      );
-    return this.#result((await Promise.all(buyers.map(claimsOf))).flat());
+    const recorded = await this.#fromDatabase(({ search }) =>
+      Promise.all(buyers.map((buyer) => search.claimsOfBuyer(buyer, MAX_FOUND + 1))),
+    );
+    if (recorded) return this.#result(recorded.flat());
+    const linked = await Promise.all(buyers.map((buyer) => this.#sales.finder.lookup?.ofBuyer(buyer)));
+    const sales = {
+      names: [...new Set(linked.flatMap((found) => found?.names ?? []))],
+      isComplete: linked.every((found) => found?.isComplete),
+    };
+    return this.#result(
+      await this.#inSales(sales, (sale, timeIsUp) => this.#source.claimsOfBuyer(sale, buyers, timeIsUp)),
+    );
   }
 
   #note(reason: GapReason | undefined, sale?: string): void {

@@ -24,9 +24,12 @@ export class EmbeddedSource implements ClaimSource {
     return this.#store.read(sale, (data) => claimsIn(data, data.idsOfOrder(order).slice(0, MAX_FOUND + 1)));
   }
 
-  claimsOfBuyer(sale: string, buyer: string): Promise<FoundClaims> {
+  claimsOfBuyer(sale: string, buyers: readonly string[]): Promise<FoundClaims> {
     return this.#store.read(sale, (data) => ({
-      claims: claimsIn(data, [...data.buyer(buyer).open, ...data.closedIdsOf(buyer, MAX_FOUND + 1)]),
+      claims: claimsIn(
+        data,
+        buyers.flatMap((buyer) => [...data.buyer(buyer).open, ...data.closedIdsOf(buyer, MAX_FOUND + 1)]),
+      ),
       gap: data.mayHaveForgotten ? 'forgotten' : undefined,
     }));
   }

@@ -22,8 +22,8 @@ const GIVEN_BACK: readonly StateRange[] = [
 ];
 
 interface StoredBuyer {
-  units?: number;
-  open?: Record<string, true>;
+  units: number;
+  open: Record<string, true>;
   bought?: string[];
 }
 
@@ -54,24 +54,30 @@ export class RedisSource implements ClaimSource {
    * The buyer's record names the open claims, and as a rule the sold ones. Its count of units shows when it does not, as
    * after a sale by an older gateway. Only then are the sold claims searched. Those that gave their units back always are.
    */
-  async claimsOfBuyer(sale: string, buyer: string, timeIsUp: AbortSignal): Promise<FoundClaims> {
+  async claimsOfBuyer(sale: string, buyers: readonly string[], timeIsUp: AbortSignal): Promise<FoundClaims> {
     const scripts = this.#scripts;
-    const [record, released] = await Promise.all([
-      scripts.redis.hget(scripts.key(sale, 'buyers'), buyer),
+    const [texts, released] = await Promise.all([
+      scripts.redis.hmget(scripts.key(sale, 'buyers'), ...buyers),
       scripts.redis.zlexcount(scripts.key(sale, 'index'), '(released:', '(released;'),
     ]);
-    const { units = 0, open = {}, bought = [] }: StoredBuyer = JSON.parse(record ?? '{}');
+    const records = texts.flatMap((text): StoredBuyer[] => (text ? [JSON.parse(text)] : []));
+    const units = records.reduce((sum, record) => sum + record.units, 0);
     const found = new Map<string, Claim>();
     const add = (claims: Claim[]) => {
-      for (const claim of claims) if (claim.buyer === buyer) found.set(claim.id, claim);
+      for (const claim of claims) if (buyers.includes(claim.buyer)) found.set(claim.id, claim);
     };
     const hasAllUnits = () =>
       [...found.values()].reduce((sum, { state, quantity }) => sum + (isTaken(state) ? quantity : 0), 0) >= units;
-    add(await this.claimsWithIds(sale, [...Object.keys(open), ...bought]));
+    add(
+      await this.claimsWithIds(
+        sale,
+        records.flatMap(({ open, bought = [] }) => [...Object.keys(open), ...bought]),
+      ),
+    );
 
     let isCutShort = false;
     for (const range of [...GIVEN_BACK, ...(hasAllUnits() ? [] : [SOLD])]) {
-      for await (const { claims, isLast } of this.#search(sale, buyer, range)) {
+      for await (const { claims, isLast } of this.#search(sale, buyers, range)) {
         add(claims);
         if (isLast || found.size > MAX_FOUND || (range === SOLD && hasAllUnits())) break;
         isCutShort ||= timeIsUp.aborted;
@@ -109,11 +115,11 @@ export class RedisSource implements ClaimSource {
   }
 
   /** In each state, the newest claims come first. */
-  async *#search(sale: string, buyer: string, [high, low]: StateRange) {
+  async *#search(sale: string, buyers: readonly string[], [high, low]: StateRange) {
     const scripts = this.#scripts;
     const keys = [scripts.key(sale, 'claims'), scripts.key(sale, 'index')];
     for (let from = high; ; ) {
-      const reply = await scripts.redis.eval(CLAIMS_OF_BUYER, keys.length, ...keys, buyer, from, low, BATCH_SIZE);
+      const reply = await scripts.redis.eval(CLAIMS_OF_BUYER, keys.length, ...keys, from, low, BATCH_SIZE, ...buyers);
       const [last, texts] = reply as [string, string[]];
       yield { claims: texts.map((text): Claim => JSON.parse(text)), isLast: last === '' };
       if (last === '') return;

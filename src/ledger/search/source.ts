@@ -48,7 +48,7 @@ export interface ClaimSource {
   claimsWithIds(sale: string, ids: readonly string[]): Promise<Claim[]>;
   /** `order` is as `orderKey` writes it. */
   claimsOfOrder(sale: string, order: string): Promise<Claim[]>;
-  /** `buyer` is the hash. A long search ends early once `timeIsUp` is aborted. */
-  claimsOfBuyer(sale: string, buyer: string, timeIsUp: AbortSignal): Promise<FoundClaims>;
+  /** `buyers` are the hashes under which one buyer may be known. A long search ends early once `timeIsUp` is aborted. */
+  claimsOfBuyer(sale: string, buyers: readonly string[], timeIsUp: AbortSignal): Promise<FoundClaims>;
   events(sale: string): Promise<EventLog>;
 }

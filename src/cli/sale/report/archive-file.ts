@@ -34,10 +34,10 @@ const archiveSchema = z.object({
 
 const claimSchema = z.object({ buyer: z.string(), state: z.enum(CLAIM_STATES), quantity: whole, claimed_at: time });
 
-export type SaleFigures = z.output<typeof figuresSchema>;
+export type ReportedSale = z.output<typeof figuresSchema>;
 
 export interface SaleArchive {
-  sale: SaleFigures;
+  sale: ReportedSale;
   /** The last release wrote none. */
   timeline?: Timeline;
   claims: Claim[];

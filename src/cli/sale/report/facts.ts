@@ -6,7 +6,7 @@ import { type Timeline, TimelineBuilder } from '../../../ledger/search/timeline.
 import { inBatches } from '../../../ledger/stores/embedded/store.js';
 import { OperatorError } from '../../../lib/errors.js';
 import type { SaleContext } from '../context.js';
-import { archivePath, readArchive, type SaleFigures } from './archive-file.js';
+import { archivePath, type ReportedSale, readArchive } from './archive-file.js';
 import { ClaimTally } from './tally.js';
 
 /** About 500MB of memory. */
@@ -15,7 +15,7 @@ const PAGE_ROWS = 2000;
 
 /** What the ledger knows of a sale. */
 export interface SaleFacts {
-  sale: SaleFigures;
+  sale: ReportedSale;
   /** As of now, or `archived`. */
   state: string;
   source: 'the ledger' | 'the database' | 'the archive file';
