@@ -41,6 +41,16 @@ onBothLedgers(t, "the shop's orders settle the doubts that they decide, and no o
     [claimOf('absent')]: false,
   });
   t.same(await units(gateway, 'noon'), [2, 0, 1, 2]);
+  const { entries } = (await gateway.admin('/v1/audit')).json;
+  const paid = claimOf('paid');
+  t.has(
+    entries.find(({ target }) => target === `claim ${paid}`),
+    {
+      action: 'sluice sale reconcile',
+      before: { [paid]: { state: 'in_doubt' } },
+      after: { [paid]: { state: 'sold' } },
+    },
+  );
 
   await gateway.stop();
   t.match(await run('reconcile', 'morning', file), { code: 0, stdout: /1 claim found .*; 0 differences/ });

@@ -79,6 +79,10 @@ for (const ledger of ['embedded', 'redis']) {
       const restarted = await startGateway(t, gateway.file);
       t.same([(await buy(restarted, 'b')).reason, (await pay(restarted, 'a')).reason], ['ended', 'no_claim']);
       t.same(await units(restarted), [1, 0, 0, 1]);
+      t.has((await restarted.admin('/v1/audit?routine=false')).json.entries.reverse(), [
+        { action: 'sluice sale pause', target: 'sale phone', before: { paused: false }, after: { paused: true } },
+        { action: 'sluice sale archive', before: { archived: false }, after: { archived: true } },
+      ]);
     },
   );
 }
@@ -101,6 +105,9 @@ t.test('audit is exact on a busy sale, and exits 1 on a difference, which a forc
   t.match(await run('audit', 'phone'), { code: 1, stdout: /sold +9 +0\n.*differ/ });
   await run('recover', 'phone', '--force');
   t.same(await units(gateway), before);
+  t.has((await gateway.admin('/v1/audit')).json.entries, [
+    { action: 'sluice sale recover', ok: true, before: { sold: 9 }, after: { sold: 0 } },
+  ]);
 });
 
 t.test('a command says so when Redis is not there', async (t) => {

@@ -91,6 +91,14 @@ t.test('calls follow a slot in migration, and each runs once', async (t) => {
   t.same(await count('moving', { keys: 2 }), [6]);
 });
 
+t.test('gateways share their audit log', async (t) => {
+  const config = { shop, redis, switches: { reviews: 'on' } };
+  const [one, other] = [await startGateway(t, config), await startGateway(t, config)];
+  await one.admin('/v1/switches/reviews', { method: 'PUT', json: { on: false } });
+  const entry = await until(async () => (await other.admin('/v1/audit')).json.entries[0]);
+  t.has(entry, { target: 'switch reviews', after: { on: false } });
+});
+
 t.test("min_replicas asks the master that has the sale's slot now", async (t) => {
   const config = saleConfig({ shop, redis: { ...redis, min_replicas: 1 }, sale: { stock: 5 } });
   const gateway = await startGateway(t, config);
