@@ -36,6 +36,10 @@ t.test('a sale of the last release moves while it sells, and then survives a flu
   await old.kill();
   t.match(await dbImport(fresh.file), { code: 1, stdout: /their journals are not at hand/ });
   t.match(await dbImport(fresh.file, '--journal', stateDirOf(old)), { code: 0, stdout: /No recovery needs a journal/ });
+  t.has((await fresh.admin('/v1/audit')).json.entries, [
+    { action: 'sluice db import', ok: true, after: { imported: ['phone'] } },
+    { action: 'sluice db import', ok: false },
+  ]);
   await redis.call('FLUSHALL');
   t.equal((await buyPatiently(fresh, 'old7')).reason, 'limit_reached');
   await sellOut([fresh], () => shop.seen.length >= 130);
