@@ -131,6 +131,26 @@ t.test('an idle worker warms up once for sales from the API that open together, 
   t.match((await gateway.admin('/v1/sales/sale-1')).json, { available: 1 });
 });
 
+t.test("a running sale's orders put off the warm-up, and early ones for the next sale do not", async (t) => {
+  const clock = manualClock();
+  const next = { sku: '1', stock: 1, starts_at: new Date(clock.now() + 3200).toISOString() };
+  const config = { shop: await startShop(t), sales: { phone, next }, chain: [GATE], watch: false };
+  const file = writeConfig(t, { ...config, warm_up: false });
+  const gateway = await startGateway(t, file, { clock, mayWarmUp: true });
+  const order = (sku) => buy(gateway, 'ann', { sku });
+  writeConfig(t, config, dirname(file));
+  await order('42');
+  await gateway.admin('/v1/reload', { method: 'POST' });
+  for (let count = 0; count < 30; count++) await Promise.all([order('42'), sleep(100)]);
+  t.same(gateway.logged(/warm/), []);
+
+  await until(async () => {
+    await Promise.all([order('1'), sleep(100)]);
+    return gateway.logged(WARMED_UP).length > 0;
+  }, 60_000);
+  t.ok(await gateway.metric('sluice_requests_total', { outcome: 'not_started' }));
+});
+
 t.test('a warm-up that fails is logged, and the gateway sells', async (t) => {
   const file = writeConfig(t, { shop: await startShop(t), sales: { phone }, chain: [GATE] });
   useAsTmpdir(t, join(dirname(file), 'missing'));

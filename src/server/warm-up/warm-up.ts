@@ -60,6 +60,7 @@ export class WarmUp {
   async #watchOpenings(signal: AbortSignal): Promise<void> {
     let lastAt = -Infinity;
     let busyChecks = 0;
+    let orders: number | undefined;
     for (;;) {
       const isIdle = await staysIdle(CHECK_INTERVAL_MS, signal);
       busyChecks = isIdle ? 0 : busyChecks + 1;
@@ -68,12 +69,27 @@ export class WarmUp {
       const now = this.#worker.live.ledger.saleClients.catalogue.now();
       const opensAt = this.#firstOpeningAfter(Math.max(now + AHEAD.latestMs, lastAt + LASTS_MS));
       if (opensAt - now > AHEAD.earliestMs) continue;
+      // A warm-up delays real requests by tens of milliseconds, so it waits for a check without a running sale's orders.
+      const earlierOrders = orders;
+      orders = this.#countOrders();
+      if (orders !== earlierOrders) continue;
       lastAt = now;
       const runMs = Math.min(AHEAD.runMs, opensAt - now - AHEAD.latestMs);
       // Two pauses, since a garbage collection or the last wave's work can fill one.
       const isStillIdle = async () => (await staysIdle(PAUSE_MS, signal)) || staysIdle(5 * PAUSE_MS, signal);
       await this.#run('starts_at', runMs, signal, isStillIdle);
     }
+  }
+
+  /** The requests so far on routes that guard stock, but for those that came before their sale. */
+  #countOrders(): number {
+    const { registry, live } = this.#worker;
+    const guarded = new Set<unknown>(live.routes.routes.filter(({ guards }) => guards).map(({ name }) => name));
+    return registry
+      .samples()
+      .filter(({ name }) => name === 'sluice_requests_total')
+      .filter(({ labels }) => guarded.has(labels.route) && labels.outcome !== 'not_started')
+      .reduce((sum, { value }) => sum + value, 0);
   }
 
   #firstOpeningAfter(time: number): number {
