@@ -44,6 +44,7 @@ function environmentFor(text) {
     DATABASE_URL: 'postgres://sluice@127.0.0.1:1/shop',
     ADYEN_HMAC_KEY: 'ab'.repeat(32),
     WECHATPAY_API_KEY: 'k'.repeat(32),
+    ...{ SUPPORT_TOKEN: 'a'.repeat(32), MARIA_TOKEN: 'b'.repeat(32) },
     SALE_STARTS_AT: '2027-01-01 02:00Z',
   };
   const names = [...text.matchAll(/\$\{(\w+)\}/g)].map(([, name]) => name);
