@@ -9,7 +9,8 @@ const MAX_CHANGES = 100;
 const MAX_VALUE_LENGTH = 60;
 
 /** A URL may carry a password or a token, and a header anything. */
-export const SENSITIVE = /secret|token|password|headers\.|\.sasl|(?:signature|tls)\.key|^redis|^database|url$|jwks$/i;
+export const SENSITIVE =
+  /secret|token|password|headers\.|\.sasl|(?:signature|tls)\.key|^redis|^database|url$|otlp$|jwks$/i;
 
 /** Keys that only a restart applies, each with its member of the config. */
 const RESTART_ONLY = {

@@ -7,6 +7,8 @@ import { network } from '../sdk/networks.js';
 import { REASONS, type Reason } from '../sdk/reasons.js';
 import { wording } from '../sdk/values.js';
 import { admin as adminSchema, tokensOf } from './admin.js';
+import { cookies } from './cookies.js';
+import { type CorsConfig, cors } from './cors.js';
 import { type DatabaseConfig, database, databaseAtUrl, recovery } from './database.js';
 import { events } from './events.js';
 import { expandPreset, type PresetFacts } from './presets/expand.js';
@@ -15,6 +17,7 @@ import { byStart, type CampaignConfig, campaign, overlapsIn, type SaleConfig, sa
 import * as schemas from './schemas.js';
 import { Section } from './section.js';
 import type { Source } from './source.js';
+import { tracing } from './tracing.js';
 import { parseTree } from './tree.js';
 
 export type Limits = z.output<typeof schemas.limits>;
@@ -43,6 +46,8 @@ export interface RouteConfig {
   match: MatchConfig[] | undefined;
   upstream: string;
   websocket: boolean;
+  /** Its own, or else the top-level one. */
+  cors: CorsConfig | undefined;
   replies: Replies;
   chain: StepConfig[];
   section: Section;
@@ -84,10 +89,13 @@ export const TOP_KEYS = [
     'events',
     'replies',
     'pages',
+    'cors',
+    'cookies',
+    'tracing',
     'routes',
   ],
 ];
-export const ROUTE_KEYS = ['name', 'match', 'upstream', 'websocket', 'replies', 'chain'];
+export const ROUTE_KEYS = ['name', 'match', 'upstream', 'websocket', 'cors', 'replies', 'chain'];
 
 /**
  * Reads gateway.yaml, adding what is wrong to `problems`. Each wrong part is replaced by a stand-in so that the rest
@@ -114,6 +122,10 @@ const readOr = <T>(section: Section, schema: StandardSchema<T>, fallback: T, ifE
 const readWithDefault = <T>(section: Section, schema: z.ZodType<T>, byDefault: unknown): T =>
   readOr(section, schema, schema.parse(byDefault), byDefault);
 
+/** Reads a section that may be missing or `off`. */
+const readUnlessOff = <T>(section: Section, schema: z.ZodType<T>): T | undefined =>
+  section.kind === 'empty' || section.isOff ? undefined : section.read<T>(schema)?.value;
+
 function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
   root.entries(TOP_KEYS);
   const redis = readRedis(root.at('redis'), folder);
@@ -121,6 +133,7 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
   const replies = readReplies(root.at('replies'));
   const switches = named(root.at('switches')).map(([name, on]) => [name, readOr(on, z.boolean(), true)] as const);
   const campaigns = readCampaigns(root.at('campaigns'));
+  const inherited = { replies, cors: readUnlessOff(root.at('cors'), cors) };
   return {
     root,
     folder,
@@ -154,8 +167,10 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
     campaigns,
     sales: readSales(root.at('sales'), [...campaigns.keys()]),
     events: readWithDefault(root.at('events'), events, {}),
-    replies,
-    routes: readRoutes(root.at('routes'), [...upstreams.keys()], replies),
+    ...inherited,
+    cookies: readUnlessOff(root.at('cookies'), cookies),
+    tracing: readUnlessOff(root.at('tracing'), tracing),
+    routes: readRoutes(root.at('routes'), [...upstreams.keys()], inherited),
   };
 }
 
@@ -251,7 +266,11 @@ function readReplies(section: Section): Replies {
   return replies;
 }
 
-function readRoutes(section: Section, upstreams: string[], replies: Replies): RouteConfig[] {
+function readRoutes(
+  section: Section,
+  upstreams: string[],
+  inherited: Pick<RouteConfig, 'replies' | 'cors'>,
+): RouteConfig[] {
   const items = section.items();
   if (items.length === 0 && section.kind !== 'leaf' && section.kind !== 'map') {
     section.reject('expected at least one route, such as "- { name: all, match: { path: /* } }"');
@@ -271,7 +290,8 @@ function readRoutes(section: Section, upstreams: string[], replies: Replies): Ro
       match: route.at('match').read(schemas.match)?.value,
       upstream: readUpstreamName(route.at('upstream'), upstreams),
       websocket: readWithDefault(route.at('websocket'), z.boolean(), false),
-      replies: { ...replies, ...readReplies(route.at('replies')) },
+      cors: route.at('cors').kind === 'empty' ? inherited.cors : readUnlessOff(route.at('cors'), cors),
+      replies: { ...inherited.replies, ...readReplies(route.at('replies')) },
       chain: route.at('chain').items().flatMap(readStep),
       section: route,
     };

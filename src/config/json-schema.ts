@@ -1,12 +1,15 @@
 import { z } from 'zod';
 import { network, oneOrMore, type Plugin, REASONS, wording } from '../sdk/index.js';
 import { admin } from './admin.js';
+import { cookies } from './cookies.js';
+import { cors } from './cors.js';
 import { database, recovery } from './database.js';
 import { events } from './events.js';
 import { pages } from './pages.js';
 import { presetOptions } from './presets/options.js';
 import { campaign, sale } from './sales.js';
 import * as schemas from './schemas.js';
+import { tracing } from './tracing.js';
 import { ANCHORS_KEY } from './tree.js';
 
 type Json = Record<string, unknown>;
@@ -56,10 +59,11 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
       match: schemas.match,
       upstream: schemas.name,
       websocket: z.boolean(),
+      cors: z.union([z.boolean(), cors]),
       replies,
       chain: z.array(step),
     })
-    .partial({ upstream: true, websocket: true, replies: true, chain: true });
+    .partial({ upstream: true, websocket: true, cors: true, replies: true, chain: true });
   const upstream = schemas.upstream('.');
   const optional = z.strictObject({
     listen: schemas.address,
@@ -92,6 +96,9 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
     events,
     replies,
     pages,
+    cors: z.union([z.boolean(), cors]),
+    cookies: z.union([z.boolean(), cookies]),
+    tracing: z.union([z.boolean(), tracing]),
   });
   const file = optional.partial().extend({
     upstreams: named(
