@@ -10,6 +10,7 @@ import {
   type SharedRedis,
   within,
 } from 'sluice-gateway/sdk';
+import { AdmittedValues } from './admitted-values.js';
 import type { Counters } from './counters.js';
 import type { Charge } from './limit.js';
 import type { LimitRule } from './rules.js';
@@ -28,6 +29,9 @@ const PROBE_INTERVAL_MS = 500;
 const MIN_RECHECK_MS = 20;
 
 export type AppliedCharge = Charge & { rule: LimitRule };
+
+/** Numbers, but for the values of a key that has no room for another. */
+type ScriptResult = number | string;
 
 interface PendingCheck {
   readonly charges: readonly AppliedCharge[];
@@ -80,8 +84,8 @@ export class ClusterLimits {
       if (batch.length === 0) continue;
       const results = this.#outage.isDown ? undefined : await this.#call(...this.#encode(batch));
       if (!results) this.#fallbacks.add(batch.length);
-      const numbers = results?.values();
-      for (const { charges, answer } of batch) answer(numbers && this.#apply(charges, numbers));
+      const values = results?.values();
+      for (const { charges, answer } of batch) answer(values && this.#apply(charges, values));
     }
     this.#busy = false;
   }
@@ -89,9 +93,10 @@ export class ClusterLimits {
   #answerFromMemory({ charges, answer }: PendingCheck): boolean {
     const now = this.#host.clock.now();
     for (const charge of charges) {
-      const wait = this.#counters.refusedFor(charge.rule, charge.key, now);
+      const { limit, rule, key, pair } = charge;
+      const wait = rule.admitted?.refusedFor(key, pair, now) ?? this.#counters.refusedFor(rule, key, now);
       if (wait === 0) continue;
-      answer(this.#refuse(charge, wait, now));
+      answer(limit.refuse(rule, key, wait, now));
       return true;
     }
     return false;
@@ -102,41 +107,46 @@ export class ClusterLimits {
     const args: (string | number)[] = [];
     for (const { charges } of batch) {
       args.push(charges.length);
-      for (const { rule, key } of charges) {
+      for (const { rule, key, pair } of charges) {
         const digest = hash('sha256', `${rule.name}\n${key}`);
         const { kind, count, period, capacity } = rule.algorithm;
         keys.push(this.#keyOf(Number.parseInt(digest.slice(-4), 16) % HASH_COUNT));
-        args.push(digest.slice(0, 20), kind, count, period, capacity);
+        const field = digest.slice(0, 20);
+        if (rule.admitted) args.push(field, 'distinct', count, period, AdmittedValues.idOf(pair));
+        else args.push(field, kind, count, period, capacity);
       }
     }
     return [keys, args];
   }
 
-  #apply(charges: readonly AppliedCharge[], numbers: Iterator<number, undefined>): Refusal | undefined {
+  #apply(charges: readonly AppliedCharge[], results: Iterator<ScriptResult, undefined>): Refusal | undefined {
     const now = this.#host.clock.now();
     let refusal: Refusal | undefined;
     for (const charge of charges) {
-      const wait = numbers.next().value ?? 0;
-      charge.delay = numbers.next().value ?? 0;
-      charge.remaining = numbers.next().value ?? 0;
+      const wait = Number(results.next().value);
+      charge.delay = Number(results.next().value);
+      const rest = results.next().value;
+      charge.remaining = typeof rest === 'number' ? rest : 0;
       if (wait === 0) continue;
+      if (typeof rest === 'string') charge.rule.admitted?.markFull(charge.key, rest, now, wait);
       const { capacity, count } = charge.rule.algorithm;
       const minWait = Math.min(MIN_RECHECK_MS, capacity / count / 10);
       const own = this.#refuse(charge, Math.max(wait, minWait), now);
       refusal ??= own;
     }
+    if (!refusal) for (const { rule, pair } of charges) rule.admitted?.markRenewed(pair, now);
     return refusal;
   }
 
   #refuse({ limit, rule, key }: AppliedCharge, wait: number, now: number): Refusal {
-    this.#counters.markRefused(rule, key, now, now + wait);
+    if (!rule.admitted) this.#counters.markRefused(rule, key, now, now + wait);
     return limit.refuse(rule, key, wait, now);
   }
 
   /** Never rejects. */
-  async #call(keys: string[], args: (string | number)[]): Promise<number[] | undefined> {
+  async #call(keys: string[], args: (string | number)[]): Promise<ScriptResult[] | undefined> {
     try {
-      return (await within(this.#timeout, this.#script.run(keys, args))) as number[];
+      return (await within(this.#timeout, this.#script.run(keys, args))) as ScriptResult[];
     } catch (error) {
       this.#outage.failed(error);
       return undefined;

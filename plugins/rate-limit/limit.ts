@@ -27,11 +27,21 @@ export interface Charge {
   key: string;
   /** The key and distinct value that the request added to `SeenValues`. */
   pair: string;
+  /** False for a distinct value that this gateway has already counted, and only has to check with Redis. */
+  counted: boolean;
   delay: number;
   remaining: number;
 }
 
-const blankCharge = (limit: Limit): Charge => ({ limit, rule: undefined, key: '', pair: '', delay: 0, remaining: 0 });
+const blankCharge = (limit: Limit): Charge => ({
+  limit,
+  rule: undefined,
+  key: '',
+  pair: '',
+  counted: false,
+  delay: 0,
+  remaining: 0,
+});
 
 /** Undefined where the field is absent or cannot be read. */
 type Value = string | undefined;
@@ -155,9 +165,14 @@ export class Limit {
 
     if (rule.seenValues) {
       charge.pair = `${key.length}:${key}${distinct ?? ''}`;
+      const refusedFor = rule.admitted?.refusedFor(key, charge.pair, now) ?? 0;
+      if (refusedFor > 0) return this.refuse(rule, key, refusedFor, now);
       const seen = rule.seenValues.check(charge.pair, now);
       if (seen === 'due') counters.force(rule, key, now);
-      if (seen !== 'new') return undefined;
+      if (seen !== 'new') {
+        if (rule.admitted?.isRenewed(charge.pair, now) === false) Object.assign(charge, { rule, key, counted: false });
+        return undefined;
+      }
     }
     const wait = counters.take(rule, key, now);
     if (TopKeys.isDue(counters.requests) && this.#hasKeys) this.#nominate(rule, key, now);
@@ -165,13 +180,14 @@ export class Limit {
     rule.seenValues?.add(charge.pair, now);
     charge.rule = rule;
     charge.key = key;
+    charge.counted = true;
     charge.delay = counters.delay;
     charge.remaining = counters.remaining;
     return undefined;
   }
 
-  giveBack({ rule, key, pair }: Charge): void {
-    if (!rule) return;
+  giveBack({ rule, key, pair, counted }: Charge): void {
+    if (!rule || !counted) return;
     this.#state.counters.giveBack(rule, key);
     rule.seenValues?.remove(pair);
   }

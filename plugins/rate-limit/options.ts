@@ -1,4 +1,5 @@
 import { count, duration, fieldName, OptionError, oneOrMore, parsed, type Rate, rate, z } from 'sluice-gateway/sdk';
+import { MAX_CLUSTER_VALUES } from './admitted-values.js';
 
 /** Well under the default of `limits.step_time`. */
 const MAX_WAIT_MS = 30_000;
@@ -56,5 +57,8 @@ export function checkLimit(limit: WrittenLimit, index: number): void {
   needs('max_wait', algorithm === 'leaky-bucket', '"algorithm: leaky-bucket"');
   needs('except', by?.length === 1, 'one field in "by"');
   needs('ban', by, '"by"');
-  needs('distinct', algorithm === 'sliding-window' && scope !== 'cluster', 'the default algorithm and scope');
+  needs('distinct', algorithm === 'sliding-window', 'the default algorithm');
+  const rates = [rate, ...Object.values(limit.except ?? {})];
+  const isSmall = rates.every((each) => typeof each !== 'object' || each.count <= MAX_CLUSTER_VALUES);
+  needs('distinct', scope !== 'cluster' || isSmall, `"scope: node", or rates of at most ${MAX_CLUSTER_VALUES} values`);
 }

@@ -1,4 +1,5 @@
 import { type Key, Networks, network, OptionError, type Rate } from 'sluice-gateway/sdk';
+import { AdmittedValues } from './admitted-values.js';
 import { type Algorithm, BucketAlgorithm, FixedWindow, SlidingWindow } from './algorithms.js';
 import type { Quota } from './counters.js';
 import type { LimitOptions } from './options.js';
@@ -17,6 +18,7 @@ export interface LimitRule extends Quota {
   readonly name: string;
   readonly subject: Subject;
   readonly seenValues: SeenValues | undefined;
+  readonly admitted: AdmittedValues | undefined;
 }
 
 export class LimitRules {
@@ -32,7 +34,9 @@ export class LimitRules {
       const algorithm = algorithmFor(options, rate);
       const own = `${name} ${kind} ${algorithm.kind} ${rate.period}`;
       const seenValues = distinct && new SeenValues(table, own, rate.period);
-      return { name: own, space: table.space(own), algorithm, subject: new Subject(fields), seenValues };
+      const admitted =
+        distinct && options.scope === 'cluster' ? new AdmittedValues(table, own, rate.count, rate.period) : undefined;
+      return { name: own, space: table.space(own), algorithm, subject: new Subject(fields), seenValues, admitted };
     };
     this.usual = ruleFor(options.rate, by);
     this.byAddress = ruleFor(options.rate, ['ip'], 'address');
