@@ -15,6 +15,8 @@ export const SENSITIVE =
 /** Keys that only a restart applies, each with its member of the config. */
 const RESTART_ONLY = {
   listen: 'listen',
+  http2: 'http2',
+  proxy_protocol: 'proxyProtocol',
   workers: 'workers',
   fast_lane: 'fastLane',
   redis: 'redis',

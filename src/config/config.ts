@@ -11,6 +11,7 @@ import { cookies } from './cookies.js';
 import { type CorsConfig, cors } from './cors.js';
 import { type DatabaseConfig, database, databaseAtUrl, recovery } from './database.js';
 import { events } from './events.js';
+import { certificates, clientIpHeader } from './listener.js';
 import { expandPreset, type PresetFacts } from './presets/expand.js';
 import { type Problem, unknown } from './problems.js';
 import { byStart, type CampaignConfig, campaign, overlapsIn, type SaleConfig, sale } from './sales.js';
@@ -59,6 +60,9 @@ export const TOP_KEYS = [
   ...[
     'listen',
     'tls',
+    'http2',
+    'proxy_protocol',
+    'client_ip_header',
     'admin',
     'watch',
     'request_id',
@@ -140,7 +144,10 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
     preset,
     probe: readOr(root.at('probe'), schemas.probe.optional(), undefined),
     listen: readWithDefault(root.at('listen'), schemas.address, '127.0.0.1:8080'),
-    tls: readOr(root.at('tls'), schemas.listenerTls(folder).optional(), undefined),
+    tls: readOr(root.at('tls'), certificates(folder).optional(), undefined),
+    http2: readWithDefault(root.at('http2'), z.boolean(), false),
+    proxyProtocol: readForProxies(root, 'proxy_protocol', z.boolean().default(false)) === true,
+    clientIpHeader: readForProxies(root, 'client_ip_header', clientIpHeader.optional()),
     watch: readWithDefault(root.at('watch'), z.boolean(), true),
     requestId: readWithDefault(root.at('request_id'), schemas.requestId, 'forwarded'),
     admin: readAdmin(root.at('admin'), folder),
@@ -175,6 +182,15 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
 }
 
 const listOf = (section: Section) => (section.kind === 'leaf' ? [section] : section.items());
+
+/** Reads a key that has no effect unless some proxy is trusted. */
+function readForProxies<T>(root: Section, key: string, schema: StandardSchema<T>): T | undefined {
+  const value = root.at(key).read(schema)?.value;
+  const proxies = root.at('trusted_proxies');
+  if (value && proxies.kind !== 'map' && listOf(proxies).length === 0)
+    root.at(key).report('expected a top-level "trusted_proxies" too, since only those are believed');
+  return value;
+}
 
 /** The entries of a map whose keys are names. */
 function named(section: Section): [string, Section][] {

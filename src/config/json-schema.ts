@@ -5,6 +5,7 @@ import { cookies } from './cookies.js';
 import { cors } from './cors.js';
 import { database, recovery } from './database.js';
 import { events } from './events.js';
+import { certificates, clientIpHeader } from './listener.js';
 import { pages } from './pages.js';
 import { presetOptions } from './presets/options.js';
 import { campaign, sale } from './sales.js';
@@ -67,7 +68,10 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
   const upstream = schemas.upstream('.');
   const optional = z.strictObject({
     listen: schemas.address,
-    tls: schemas.listenerTls('.'),
+    tls: certificates('.'),
+    http2: z.boolean(),
+    proxy_protocol: z.boolean(),
+    client_ip_header: clientIpHeader,
     admin: admin('.'),
     watch: z.boolean(),
     request_id: schemas.requestId,
