@@ -15,6 +15,8 @@ const MAX_ACCEPTING_MS = 8;
  * than the same code in a loop.
  */
 class Batch {
+  /** The number of the round that is under way, or else of the next. Sockets are read between any two. */
+  round = 0;
   #working: Batched[] = [];
   #afterWork: (() => void)[] = [];
   #flushing: Batched[] = [];
@@ -42,6 +44,11 @@ class Batch {
     this.#schedule();
   }
 
+  /** Calls `task` in the first round after that one, and so once the sockets have been read again. */
+  afterRound(round: number, task: () => void): void {
+    this.afterWork(() => (this.round > round ? task() : this.afterRound(round, task)));
+  }
+
   flush(member: Batched): void {
     this.#flushing.push(member);
     this.#schedule();
@@ -66,6 +73,7 @@ class Batch {
     for (const task of tasks) task();
     for (const member of this.#flushing) member.flush();
     this.#flushing = [];
+    this.round++;
     this.#scheduled = false;
     if (this.#working.length > 0 || this.#afterWork.length > 0) this.#schedule();
   };

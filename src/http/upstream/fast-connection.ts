@@ -23,7 +23,7 @@ export interface FastConnectionOwner {
 
 /**
  * Carries plain requests to the shop, one at a time, straight on a socket, which it opens when it has none. The socket
- * is used again only after an answer that it has read to its exact end, and with nothing behind it.
+ * is used again only after an answer that it has read to its exact end, and once another read has found nothing behind it.
  */
 export class FastConnection implements Transfer, Batched {
   readonly #owner: FastConnectionOwner;
@@ -39,6 +39,8 @@ export class FastConnection implements Transfer, Batched {
   #head: string | undefined;
   #isPaused = false;
   #keepAlive = 0;
+  /** The round in which the last answer ended. */
+  #answeredIn = -1;
   #handedOver: HandedOverAnswer | undefined;
   #isDestroyed = false;
 
@@ -50,7 +52,8 @@ export class FastConnection implements Transfer, Batched {
   send(call: Call, head: string): Transfer {
     this.#call = call;
     this.#head = head;
-    batch.flush(this);
+    if (batch.round > this.#answeredIn) batch.flush(this);
+    else batch.afterRound(this.#answeredIn, () => batch.flush(this));
     return this;
   }
 
@@ -177,6 +180,7 @@ export class FastConnection implements Transfer, Batched {
     const socket = this.#socket as Socket;
     const isClean = this.#recogniser.unreadBytes === 0 && this.#closedBy === undefined && socket.writableLength === 0;
     if (isClean && this.#keepAlive > 0) {
+      this.#answeredIn = batch.round;
       this.#deadline.setIn(this.#keepAlive);
       if (socket.isPaused()) socket.resume();
     } else {

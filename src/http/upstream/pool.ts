@@ -4,6 +4,7 @@ import type { UpstreamConfig } from '../../config/config.js';
 import { SHARED_BUFFER_READS } from '../../lib/node-internals.js';
 import { throttleLog } from '../../lib/throttle.js';
 import { type Log, type Metrics, type Server, WaitQueue, type WaitQueueEntry } from '../../sdk/index.js';
+import { batch } from '../batch.js';
 import { forwardedLines } from '../header-rules.js';
 import { type Call, KEEP_ALIVE_MARGIN_MS, type Transfer } from './connection.js';
 import { FastConnection, type FastConnectionOwner } from './fast-connection.js';
@@ -147,9 +148,14 @@ export class Pool implements Server, FastConnectionOwner {
       return;
     }
     const client = this.#idleClients.pop() ?? this.#add(this.newClient(), this.#idleFast);
-    const transfer = new UndiciTransfer(call, client, () => this.giveBack(client));
+    const transfer = new UndiciTransfer(call, client, () => {
+      client.answeredIn = batch.round;
+      this.giveBack(client);
+    });
     call.onStart(transfer);
-    transfer.send(lines);
+    // A shop may close right behind its answer. An order that was written before that is seen would be in doubt.
+    if (batch.round > client.answeredIn) transfer.send(lines);
+    else batch.afterRound(client.answeredIn, () => transfer.send(lines));
   }
 
   /** In a full pool, the new connection takes the place of an idle one of the other lane. */

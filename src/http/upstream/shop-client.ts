@@ -8,6 +8,8 @@ const NOTHING = Buffer.alloc(0);
 
 /** undici's client for one connection, extended to accept an unrequested 100 Continue and an answer in mid-upload. */
 export class ShopClient extends Client {
+  /** The round in or before which its last call ended. */
+  answeredIn = -1;
   readonly #interims: InterimAnswers;
   #socket: Socket | undefined;
   #readsOn = false;

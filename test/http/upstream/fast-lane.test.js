@@ -76,6 +76,18 @@ t.test('bytes that come while a connection is idle close it, and reach no client
   t.equal((await gateway.send('/plain')).text, 'hello');
 });
 
+for (const fast_lane of ['on', 'off']) {
+  t.test(
+    `no order is written behind an answer after which the shop has closed (fast_lane: ${fast_lane})`,
+    async (t) => {
+      const answerAndClose = (socket) => socket.write(PLAIN, () => socket.destroy());
+      const { gateway } = await start(t, answerAndClose, { connections: 1 }, { fast_lane });
+      const results = await inParallel(8, 8, async () => (await gateway.send('/orders', { json: {} })).result);
+      t.same(tally(results), { 200: 8 });
+    },
+  );
+}
+
 t.test('an idle connection closes after keep_alive, and an answer that stalls is cut off', async (t) => {
   const stall = (socket) => socket.write(`${OK}Content-Length: 5\r\n\r\nhe`);
   const { gateway, sockets } = await start(t, stall, { keep_alive: '50ms', timeout: '2s' });
