@@ -79,6 +79,7 @@ t.test('with the keyboard alone, an operator pauses, switches and settles doubts
     for (const key of keys) await page.keyboard.press(key);
   };
 
+  await page.getByRole('link', { name: 'Sale: phone' }).focus();
   await type('Tab', 'Enter', 'Escape');
   t.equal((await gateway.admin('/v1/sales/phone')).json.paused, false, 'Escape is no');
   await type('Enter', 'Tab', 'Enter');
@@ -170,7 +171,7 @@ t.test("it names a file's stock that is not in force, and gives no figures for a
   page.check();
 });
 
-t.test('the token is asked for, and goes into no URL and no storage', async (t) => {
+t.test('the token is asked for, and only its tab keeps it, until it signs out', async (t) => {
   const gateway = await startGateway(t, { admin: { listen: '127.0.0.1:0', token: 'sesame' } });
   t.equal((await gateway.admin('/war-room/figures')).status, 401);
   for (const path of ['/war-room/../gather.js', '/war-room/lit-html/../package.json']) {
@@ -184,11 +185,22 @@ t.test('the token is asked for, and goes into no URL and no storage', async (t) 
     await page.keyboard.press('Enter');
   };
   await offer('barley');
-  await shows(t, page.locator('form'), /not accepted/);
+  await shows(t, page.getByRole('main'), /not accepted/);
+  const stored = () => page.evaluate(() => [localStorage.length, sessionStorage.length, document.cookie]);
+  t.same(await stored(), [0, 0, '']);
   await offer('sesame');
   await shows(t, page.panel('Sales'), /no sales/);
   t.notMatch([...page.urls, await page.content()].join(), /sesame/);
-  t.same(await page.evaluate(() => [localStorage.length, sessionStorage.length, document.cookie]), [0, 0, '']);
+  t.same(await stored(), [0, 1, '']);
+
+  await page.reload();
+  await shows(t, page.getByRole('navigation'), /admin role: admin Sign out/);
+  const otherTab = await page.context().newPage();
+  await otherTab.goto(gateway.adminUrl);
+  await shows(t, otherTab.getByRole('main'), /^Admin token/);
+  await page.press('Sign out');
+  await page.getByLabel('Admin token').waitFor();
+  t.same(await stored(), [0, 0, '']);
   page.check();
 });
 
@@ -252,14 +264,14 @@ t.test(
     await shows(t, page.panel('Sale: phone'), /2 of 2 left/);
 
     for (let index = 0; index < 22; index++) await buy(gateway, 'ann', { sku: `p${index}`, status: 500 });
-    await shows(t, page.panel('Other sales'), /1,081 more .* No room for 3 more sales/);
+    await shows(t, page.panel('Other sales'), /1,098 more .* 20 more sales in need of attention/);
     await shows(t, page.getByRole('alert'), / 23 sales have units in doubt.$/);
-    t.equal(await page.panel(/^Sale: /).count(), 20);
+    t.equal(await page.panel(/^Sale: /).count(), 3);
     t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
 
     await redis.kill();
     await shows(t, page.getByRole('alert'), /The catalogue of sales cannot be read/);
-    await shows(t, page.panel('Other sales'), /not started 1,000 unknown 81/);
+    await shows(t, page.panel('Other sales'), /not started 1,000 unknown 98/);
     page.check();
     const newcomer = await visit(t, await startGateway(t, saleConfig({ shop, redis: redis.url, sales: undefined })));
     await shows(t, newcomer.getByRole('alert'), /never read the catalogue/);

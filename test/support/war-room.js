@@ -1,12 +1,16 @@
 import { until } from './wait.js';
 
-/** The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. */
-export async function openWarRoom(t, browser, { adminUrl }, options) {
+/** The test fails if the page throws, breaks its own policy, or asks for anything from elsewhere. `at` is a fragment. */
+export async function openWarRoom(t, browser, { adminUrl }, { at = '', token, ...options } = {}) {
   const page = await browser.open(t, options);
   page.urls = [];
   page.on('request', (request) => page.urls.push(request.url()));
   page.on('console', (message) => /Content Security|Trusted/.test(message.text()) && page.errors.push(message.text()));
-  await page.goto(adminUrl);
+  await page.goto(`${adminUrl}/${at}`);
+  if (token) {
+    await page.getByLabel('Admin token').fill(token);
+    await page.keyboard.press('Enter');
+  }
   return Object.assign(page, {
     panel: (name) => page.getByRole('region', { name }),
     press: (name) => page.getByRole('button', { name, exact: true }).press('Enter'),

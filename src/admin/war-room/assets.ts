@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readdir, readFile } from 'node:fs/promises';
-import { extname } from 'node:path';
+import { extname, sep } from 'node:path';
 import { moduleResolve } from 'import-meta-resolve';
 
 export interface Asset {
@@ -30,8 +30,9 @@ export async function assetAt(path: string): Promise<Asset | undefined> {
 
 async function readAssets(): Promise<Map<string, Asset>> {
   const lit = moduleResolve('lit-html', new URL(import.meta.url), new Set(['browser', 'import']));
+  const own = (await readdir(PAGE, { recursive: true })).map((name) => name.replaceAll(sep, '/'));
   const files = [
-    ...(await readdir(PAGE)).map((name) => ({ name, url: new URL(name, PAGE) })),
+    ...own.map((name) => ({ name, url: new URL(name, PAGE) })),
     ...LIT.map((name) => ({ name: `lit-html/${name}`, url: new URL(name, lit) })),
   ];
   const html = await readFile(new URL('index.html', PAGE), 'utf8');

@@ -9,6 +9,7 @@ import type { History } from './history.js';
 import type { Monitor } from './monitor.js';
 import type { Figures, FleetServer, RouteFigures, ServerFigures } from './page/figures.js';
 import { latencyOf } from './reading.js';
+import type { SaleCensus } from './sale-census.js';
 import { saleFigures } from './sale-figures.js';
 import { SalePicker } from './sale-picker.js';
 import type { SaleTroubles } from './sale-troubles.js';
@@ -17,7 +18,11 @@ import type { SaleTroubles } from './sale-troubles.js';
 const MAX_KEYS = 32;
 const MAX_BANS = 8;
 
-const query = z.strictObject({ after: z.coerce.number().default(0) });
+const query = z.strictObject({ after: z.coerce.number().default(0), fresh: z.stringbool().default(false) });
+
+export const pageAnswer = z
+  .record(z.string(), z.unknown())
+  .describe('Only for the page. Its shape may change with any release');
 
 export interface FigureSources {
   readonly monitor: Monitor;
@@ -26,13 +31,13 @@ export interface FigureSources {
 }
 
 /** All that the page shows, in one answer. A part that fails is null, and the rest is still served. */
-export function figuresRoute(gateway: FigureSources, troubles: SaleTroubles): AdminRoute {
+export function figuresRoute(gateway: FigureSources, census: SaleCensus, troubles: SaleTroubles): AdminRoute {
   const { monitor } = gateway;
   const { history } = monitor;
   const picker = new SalePicker();
 
   async function handle(_params: unknown, input: unknown, call: AdminCall): Promise<Figures> {
-    const { after } = readInput(query, input);
+    const { after, fresh } = readInput(query, input);
     const unanswered: string[] = [];
 
     async function ask<Answer>(path: string, input = {}): Promise<Answer | null> {
@@ -47,8 +52,8 @@ export function figuresRoute(gateway: FigureSources, troubles: SaleTroubles): Ad
       }
     }
 
-    const [survey, overview] = await Promise.all([troubles.survey(), monitor.fleet()]);
-    const { shown, catalogue } = await picker.pick(gateway.ledger, survey);
+    const [counted, overview] = await Promise.all([census.read(fresh), monitor.fleet()]);
+    const { shown, catalogue } = picker.pick(gateway.ledger, counted);
     const [sales, routes, rooms, switches, top, bans, config] = await Promise.all([
       Promise.all(shown.map((sale) => saleFigures(gateway.ledger, sale, troubles))),
       ask<RouteFigures[]>('/v1/routes'),
@@ -62,13 +67,12 @@ export function figuresRoute(gateway: FigureSources, troubles: SaleTroubles): Ad
       ...{ version: VERSION, started_at: history.startedAt, now: Date.now(), traffic: history.pointsAfter(after) },
       ...{ measured_at: history.latest.at, latency: latencies(history) },
       ...{ ...overview, servers: withLatency(overview.servers, history) },
-      troubles: survey.summaries,
+      ...{ caller: call.caller, troubles: counted.summaries },
       ...{ routes: routes ?? [], sales, catalogue, rooms, switches, top, bans, config, unanswered },
     };
   }
   const summary = 'What the war room shows';
-  const answer = z.record(z.string(), z.unknown()).describe('Only for the page. Its shape may change with any release');
-  return { method: 'GET', path: '/war-room/figures', summary, query, answer, handle };
+  return { method: 'GET', path: '/war-room/figures', summary, query, answer: pageAnswer, handle };
 }
 
 function latencies({ latest, minuteAgo, loopLag }: History): Figures['latency'] {

@@ -8,10 +8,13 @@ import type { ClaimList, DoubtFigures, SaleFigures } from './page/figures.js';
 import { queuedFor, type SaleTroubles, unusedFileStock } from './sale-troubles.js';
 import type { CountedClaims } from './unserved-claims.js';
 
-const MAX_DOUBTS = 10;
+const MAX_DOUBTS = 3;
+
+export const shownStateOf = ({ view }: LiveSale): string =>
+  view.status?.frozen ? 'frozen' : view.removed ? 'removed' : view.state;
 
 /** An order's own request has the claim's id as its `attempt`. Any other request, and any callback, was to pay. */
-export function describeDoubt(claim: Claim): DoubtFigures {
+export function describeDoubt(claim: Claim): DoubtFigures & Pick<Claim, 'state'> {
   const isOfOrder = !claim.callbacks && (claim.attempt === claim.id || isUnanswered(claim));
   return { ...describeClaim(claim), about: isOfOrder ? 'order' : 'payment' };
 }
@@ -35,7 +38,7 @@ export async function saleFigures(ledger: LiveLedger, sale: LiveSale, troubles: 
   };
   return {
     name,
-    state: summary?.frozen ? 'frozen' : view.removed ? 'removed' : view.state,
+    state: shownStateOf(sale),
     store_up: up,
     stock,
     recovery: summary?.recovery?.message ?? null,

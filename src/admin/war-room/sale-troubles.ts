@@ -2,7 +2,6 @@ import { inTurns } from '../../ledger/catalogue/import/turns.js';
 import type { LiveLedger } from '../../ledger/client/ledger.js';
 import type { LiveSale } from '../../ledger/client/sale.js';
 import type { SaleView } from '../../ledger/client/sale-view.js';
-import { Coalescer } from '../../lib/coalescer.js';
 import type { SaleTrouble, TroubleSummary } from './page/figures.js';
 import { type CountedClaims, UnservedClaims } from './unserved-claims.js';
 
@@ -35,15 +34,9 @@ export interface TroubleSurvey {
 export class SaleTroubles {
   readonly unserved = new UnservedClaims();
   readonly #gateway: { readonly ledger: LiveLedger };
-  readonly #surveys = new Coalescer(() => this.#survey());
 
   constructor(gateway: { readonly ledger: LiveLedger }) {
     this.#gateway = gateway;
-  }
-
-  /** Looks at every sale that has a ledger or is in the file. It never rejects. */
-  survey(): Promise<TroubleSurvey> {
-    return this.#surveys.run();
   }
 
   /** The worst first. Failed orders and due refunds are as of the last survey. */
@@ -67,7 +60,8 @@ export class SaleTroubles {
     return found;
   }
 
-  async #survey(): Promise<TroubleSurvey> {
+  /** Looks at every sale that has a ledger or is in the file. It never rejects. */
+  async survey(): Promise<TroubleSurvey> {
     const { ledger } = this.#gateway;
     const { store, activity } = ledger.saleClients;
     const sales = [...new Set([...ledger.inFile, ...[...activity.watched].map((view) => ledger.saleOf(view))])];

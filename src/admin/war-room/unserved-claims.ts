@@ -7,7 +7,7 @@ import { within } from '../../lib/deadline.js';
 
 /** For each sale and state. */
 const MAX_COUNTED = 500;
-const MAX_KEPT = 10;
+const MAX_KEPT = 3;
 /** One refresh begins no read after this long. The sales that are left wait for the next. */
 const REFRESH_MS = 200;
 const READS_AT_ONCE = 8;

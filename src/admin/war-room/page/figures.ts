@@ -1,6 +1,10 @@
 // What the gateway tells the page. Times are milliseconds since 1970 unless they are text, and durations are seconds.
 
+export type Role = 'read' | 'operate' | 'admin';
+
 export interface Figures {
+  /** Whose token the page has. */
+  caller: { name: string; role: Role };
   version: string;
   started_at: number;
   now: number;

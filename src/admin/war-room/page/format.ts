@@ -11,6 +11,14 @@ export const words = (name: string): string => name.replaceAll('_', ' ');
 export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 export const timeOfDay = (time: number | string): string => new Date(time).toLocaleTimeString('en-GB');
 
+const dayAndSecond = new Intl.DateTimeFormat('en-GB', { dateStyle: 'medium', timeStyle: 'medium' });
+
+/** In this browser's time zone. Today's date is left out. */
+export function dateAndTime(time: number | string): string {
+  const date = new Date(time);
+  return date.toDateString() === new Date().toDateString() ? timeOfDay(time) : dayAndSecond.format(date);
+}
+
 /** Never rounds some to none, or most to all. */
 export function percent(part: number, all: number): string {
   if (part === 0) return '0%';

@@ -13,13 +13,13 @@ export function signIn(): TemplateResult {
   };
   // The field has no name, so no submission could put it in a URL.
   return html`
-    <form class="panel sign-in" @submit=${submit}>
+    <main class="view"><form class="panel sign-in" @submit=${submit}>
       <label for="token">Admin token</label>
       <input id="token" type="password" autocomplete="current-password" pattern="[ -~]+" required autofocus>
-      <p class="hint">The value of <code>admin.token</code>. The page forgets it when it is closed or reloaded.</p>
+      <p class="hint">Your token from <code>admin.tokens</code>, or <code>admin.token</code>. This tab keeps it until you sign out or close it.</p>
       <p class="bad" role="alert">${state.failure}</p>
       <button type="submit" class="primary">Open the war room</button>
-    </form>`;
+    </form></main>`;
 }
 
 /** The confirmation dialog. Its action is fixed when it opens, even if the figures behind it change. */
@@ -27,8 +27,9 @@ export function question(): TemplateResult {
   const { asking } = state;
   const cancel = () => update({ asking: undefined });
   const agree = () => {
+    if (!asking || state.asking !== asking) return;
     cancel();
-    if (asking) void perform(asking);
+    void perform(asking);
   };
   return html`
     <dialog aria-labelledby="question" aria-describedby="detail" @cancel=${cancel}>
@@ -36,16 +37,16 @@ export function question(): TemplateResult {
       <p id="detail">${asking?.ask?.detail}</p>
       <footer>
         <button type="button" @click=${firstClick(cancel)}>Cancel</button>
-        <button type="button" class="primary" @click=${firstClick(agree)}>${asking?.ask?.yes}</button>
+        <button type="button" class="primary ${asking?.ask?.isRisky ? 'risky' : ''}" @click=${firstClick(agree)}>${asking?.ask?.yes}</button>
       </footer>
     </dialog>`;
 }
 
 export function notice(): TemplateResult {
-  const { notice } = state;
+  const { notice, progress } = state;
   const shown = html`
     <p class=${notice?.failed ? 'bad' : 'good'}>
       ${notice?.text} <button type="button" @click=${() => update({ notice: undefined })}>Dismiss</button>
     </p>`;
-  return html`<div class="notice" role="status">${notice ? shown : nothing}</div>`;
+  return html`<div class="notice" role="status">${progress ? html`<p>${progress}</p>` : nothing}${notice ? shown : nothing}</div>`;
 }

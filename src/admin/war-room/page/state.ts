@@ -1,23 +1,38 @@
-import type { Figures } from './figures.js';
+import type { Figures, Role } from './figures.js';
 
-/** A request that changes something. */
-export interface Action {
+export interface Notice {
+  text: string;
+  /** A notice of a failure stays until it is dismissed. */
+  failed: boolean;
+}
+
+/** One request that changes something. `done` is what to say when it has worked. */
+interface SingleRequest {
   method: 'POST' | 'PUT' | 'DELETE';
   path: string;
   body?: object;
-  /** What to say when it has worked. */
   done: string;
-  /** The confirmation to ask for first. */
-  ask?: { title: string; detail: string; yes: string };
 }
+
+/** Several requests. `run` never rejects, and no two tasks of one `name` run at once. */
+interface Task {
+  name: string;
+  run(): Promise<Notice>;
+}
+
+export type Action = (SingleRequest | Task) & {
+  /** The confirmation to ask for first. `isRisky` marks one that can oversell. */
+  ask?: { title: string; detail: string; yes: string; isRisky?: boolean };
+};
 
 interface State {
   figures?: Figures;
   /** When `figures` arrived, by this browser's clock. */
   heardAt: number;
+  /** When the last action ended, likewise. */
+  actedAt: number;
   /** Why the last poll failed. */
   failure?: string;
-  /** Kept nowhere else, so loading the page again forgets it. */
   token?: string;
   locked: boolean;
   /** The funnel's route; empty for all. */
@@ -26,15 +41,23 @@ interface State {
   /** The moment that is pointed at in the traffic chart. */
   cursor?: number;
   asking?: Action;
-  notice?: { text: string; failed: boolean };
+  notice?: Notice;
+  /** How far a long task has got. */
+  progress?: string;
 }
 
-const current: State = { heardAt: Date.now(), locked: false, route: '', period: 'total' };
+const current: State = { heardAt: Date.now(), actedAt: 0, locked: false, route: '', period: 'total' };
 
 export const state: Readonly<State> = current;
 export const changes = new EventTarget();
 
-export function update(patch: Partial<State>): void {
+/** Draws the page again, also without a patch. */
+export function update(patch: Partial<State> = {}): void {
   Object.assign(current, patch);
   changes.dispatchEvent(new Event('change'));
 }
+
+const ROLES: Role[] = ['read', 'operate', 'admin'];
+
+/** This only decides what is shown. The gateway checks each request itself. */
+export const may = (role: Role): boolean => ROLES.indexOf(state.figures?.caller.role ?? 'read') >= ROLES.indexOf(role);

@@ -1,11 +1,12 @@
 import { html, nothing, type TemplateResult } from 'lit-html';
 import { repeat } from 'lit-html/directives/repeat.js';
-import type { ClaimFigures, ClaimList, DoubtFigures, Figures, RoomFigures, SaleFigures, Stock } from './figures.js';
-import { atLeast, count, duration, plural, rate, sum, timeOfDay, words } from './format.js';
-import { badge, button, hint, panel, type Tone } from './parts.js';
+import { linkTo, saleLink } from '../address.js';
+import type { ClaimFigures, ClaimList, DoubtFigures, Figures, RoomFigures, SaleFigures, Stock } from '../figures.js';
+import { atLeast, count, duration, plural, rate, sum, timeOfDay, words } from '../format.js';
+import { button, hint, panel, stateBadge } from '../parts.js';
+import { DOUBT_WORDINGS, doubtButtons, refundButton } from './doubts.js';
 
 const STATES = ['sold', 'held', 'in_doubt', 'available'] as const;
-const TONES: Record<string, Tone> = { open: 'good', paused: 'warn', all_held: 'warn', frozen: 'bad', unknown: 'bad' };
 
 export const sales = (figures: Figures): TemplateResult => html`${otherSales(figures)}${salePanels(figures)}`;
 
@@ -18,26 +19,34 @@ function otherSales({ sales, catalogue }: Figures): unknown {
   const body = html`
     <p class="headline"><b>${count(total)}</b> ${sales.length > 0 ? 'more than those below' : 'with none active'}</p>
     <dl class="facts">${states.map(([state, number]) => fact(words(state), count(number)))}</dl>
-    ${troubled > 0 ? hint(`No room for ${plural(troubled, 'more sale')} in need of attention.`) : nothing}`;
-  return panel('sale', 'Other sales', body);
+    ${troubled > 0 ? more(linkTo('sales', { trouble: 'any' }), `${plural(troubled, 'more sale')} in need of attention`) : nothing}`;
+  return panel('sale', 'Other sales', body, nothing, linkTo('sales'));
 }
 
+const more = (link: string, text: string) => html`<a class="more" href=${link}>${text}</a>`;
+
 /** Rows with buttons are keyed, so that the focus never passes from one sale or claim to another. */
-function salePanels({ sales, rooms, now }: Figures): unknown {
-  return repeat(
-    sales,
-    ({ name }) => name,
-    (sale) => {
-      const { name, state, stock } = sale;
-      const room = rooms?.find((room) => room.sale === name);
-      const body = stock
-        ? html`${units(sale, stock, now)}${room && waitingRoom(room)}${queue(sale, stock)}${doubts(sale, stock)}
-            ${refundsDue(sale.refund_due)}${failedOrders(sale.failed)}`
-        : unknownStock(sale);
-      const extra = html`${badge(words(state), TONES[state] ?? 'plain')}${stock && pause(name, stock)}`;
-      return panel('sale', `Sale: ${name}`, body, extra);
-    },
-  );
+function salePanels(figures: Figures): unknown {
+  const card = (sale: SaleFigures) =>
+    saleCard(sale, figures, [doubts(sale), refundsDue(sale), failedOrders(sale)], saleLink(sale.name));
+  return repeat(figures.sales, ({ name }) => name, card);
+}
+
+/** Where the sale's claims are listed beside it, the card only counts those that need attention. */
+export function saleCard(sale: SaleFigures, { rooms, now }: Figures, claims: unknown = unserved(sale), link?: string) {
+  const { name, state, stock } = sale;
+  const room = rooms?.find((room) => room.sale === name);
+  const body = stock
+    ? html`${units(sale, stock, now)}${room && waitingRoom(room)}${queue(sale, stock)}${claims}`
+    : unknownStock(sale);
+  return panel('sale', `Sale: ${name}`, body, html`${stateBadge(state)}${stock && pause(name, stock)}`, link);
+}
+
+function unserved({ name, refund_due, failed }: SaleFigures): unknown {
+  const line = (title: string, state: string, list: ClaimList | null) =>
+    list &&
+    html`<h3><a href=${saleLink(name, { state })}>${title}</a> <span>${atLeast(count(list.count), list.has_more)}</span></h3>`;
+  return [line('Refunds due', 'refund_due', refund_due), line('Failed orders', 'failed', failed)];
 }
 
 function unknownStock({ state, recovery }: SaleFigures): TemplateResult {
@@ -89,7 +98,7 @@ const queue = ({ oldest_queued }: SaleFigures, { queued }: Stock) => html`
     <span>${queued > 0 ? `${plural(queued, 'order')}, the oldest for ${duration(oldest_queued)}` : 'empty'}</span>
   </h3>`;
 
-function pause(name: string, { paused }: Stock): TemplateResult {
+function pause(name: string, { paused }: Stock): unknown {
   const [verb, detail] = paused
     ? ['Resume', 'Every gateway takes orders again.']
     : ['Pause', 'Every gateway refuses new orders. Buyers who hold a unit can still pay.'];
@@ -101,31 +110,17 @@ function pause(name: string, { paused }: Stock): TemplateResult {
   });
 }
 
-function doubts({ doubts }: SaleFigures, { in_doubt }: Stock): unknown {
-  if (in_doubt === 0) return nothing;
+function doubts({ name, doubts, stock }: SaleFigures): unknown {
+  if (!stock?.in_doubt) return nothing;
   if (!doubts) return hint('The store cannot list the claims in doubt now.');
-  const unlisted = in_doubt - sum(doubts.map(({ quantity }) => quantity));
+  const unlisted = stock.in_doubt - sum(doubts.map(({ quantity }) => quantity));
   return html`
     <h3>In doubt <span>Look each one up in the shop</span></h3>
     <ul class="rows doubts">${repeat(doubts, ({ id }) => id, doubt)}</ul>
-    ${unlisted > 0 ? hint(`These are the oldest. Claims of ${plural(unlisted, 'more unit')} follow.`) : nothing}`;
+    ${unlisted > 0 ? more(saleLink(name, { state: 'in_doubt' }), `${plural(unlisted, 'more unit')} in doubt`) : nothing}`;
 }
 
-const DOUBT_WORDINGS = {
-  order: {
-    question: 'Did the shop take the order?',
-    confirm: (id: string) => `Do this if the shop has an order for ${id}.`,
-    release: (id: string) => `If the shop has an order for ${id}, this oversells.`,
-  },
-  payment: {
-    question: 'Did the payment go through?',
-    confirm: (id: string) =>
-      `Do this if the payment for ${id} went through. An order that still waits for its payment is not enough.`,
-    release: (id: string) => `If the payment for ${id} went through, this oversells.`,
-  },
-};
-
-const FAILURES: Record<string, string> = {
+export const FAILURES: Record<string, string> = {
   tries: 'out of tries',
   age: 'waited too long',
   lost: 'its request was lost',
@@ -136,47 +131,23 @@ const claimRow = ({ id, quantity, claimed_at, order }: ClaimFigures, note?: stri
   return html`<li><code>${id}</code><small>${facts.filter(Boolean).join(' · ')}</small>${buttons}</li>`;
 };
 
-function doubt(claim: DoubtFigures): TemplateResult {
-  const { id } = claim;
-  const { question, confirm, release } = DOUBT_WORDINGS[claim.about];
-  const settle = (label: string, how: string, title: string, detail: string) =>
-    button(label, id, {
-      method: 'POST',
-      path: `v1/claims/${encodeURIComponent(id)}/${how}`,
-      done: `${label}: ${id}.`,
-      ask: { title, detail, yes: label },
-    });
-  return claimRow(claim, question, [
-    settle('Confirm', 'confirm', 'Count it as sold?', confirm(id)),
-    settle('Release', 'release', 'Put it back on sale?', release(id)),
-  ]);
-}
+const doubt = (claim: DoubtFigures) => claimRow(claim, DOUBT_WORDINGS[claim.about].question, doubtButtons(claim));
 
-function claimList(title: string, note: string, list: ClaimList, row: (claim: ClaimFigures) => unknown) {
+function claimList(title: string, note: string, list: ClaimList, link: string, row: (claim: ClaimFigures) => unknown) {
   return html`
     <h3>${title}: ${atLeast(count(list.count), list.has_more)} <span>${note}</span></h3>
     <ul class="rows doubts">${repeat(list.oldest, ({ id }) => id, row)}</ul>
-    ${list.count > list.oldest.length ? hint('These are the oldest.') : nothing}`;
+    ${list.count > list.oldest.length ? more(link, `All ${title.toLowerCase()}`) : nothing}`;
 }
 
-function refundsDue(list: ClaimList | null): unknown {
-  const refunded = ({ id }: ClaimFigures) =>
-    button('Refunded', id, {
-      method: 'POST',
-      path: `v1/claims/${encodeURIComponent(id)}/release`,
-      body: { refund: true },
-      done: `Noted the refund of ${id}.`,
-      ask: {
-        title: 'Has the buyer been refunded?',
-        detail: `Refund ${id} in the shop first. Sluice only notes it, and moves no money.`,
-        yes: 'Refunded',
-      },
-    });
-  const row = (claim: ClaimFigures) => claimRow(claim, undefined, refunded(claim));
-  return list ? claimList('Refunds due', 'Paid when no unit was left', list, row) : nothing;
+function refundsDue({ name, refund_due: list }: SaleFigures): unknown {
+  const row = (claim: ClaimFigures) => claimRow(claim, undefined, refundButton(claim));
+  return (
+    list && claimList('Refunds due', 'Paid when no unit was left', list, saleLink(name, { state: 'refund_due' }), row)
+  );
 }
 
-function failedOrders(list: ClaimList | null): unknown {
+function failedOrders({ name, failed: list }: SaleFigures): unknown {
   const row = (claim: ClaimFigures) => claimRow(claim, FAILURES[claim.failure ?? '']);
-  return list ? claimList('Failed orders', 'Never reached the shop', list, row) : nothing;
+  return list && claimList('Failed orders', 'Never reached the shop', list, saleLink(name, { state: 'failed' }), row);
 }
