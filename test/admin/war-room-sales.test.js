@@ -10,7 +10,7 @@ import { openWarRoom, shows, textOf } from '../support/war-room.js';
 
 // The war room's views beside the overview, on one gateway with 10,000 sales.
 
-const MARKUP = '<img src=x>';
+const MARKUP = '<img>';
 
 const browser = await startBrowser(t);
 const shop = await startShop(t, ({ headers }, response) =>
@@ -139,7 +139,7 @@ t.test('an import applies what was previewed, once, or nothing', async (t) => {
   const choose = (text) =>
     panel.getByLabel('File of sales').setInputFiles({ name: 'a.csv', mimeType: 'text/csv', buffer: Buffer.from(text) });
   await choose(`name,sku,stock\nlamp,l,${MARKUP}\n`);
-  await shows(t, panel, /Nothing can be imported .* Line 2: .*<img src=x>/);
+  await shows(t, panel, /Nothing can be imported .* Line 2: .*<img>/);
 
   await choose('name,sku,stock,starts_at\nlamp,l,5,2099-03-01 10:00\ns0004,p4,50,\n');
   await shows(t, panel, /Line 2: .*zone/);
@@ -201,7 +201,7 @@ t.test('the search box says where an order is, and keeps the id to itself', asyn
     await page.keyboard.press('Enter');
   };
   await find(` ${buyer} `);
-  await shows(t, found, /The buyer with this id .* 1 unit of phone · order <img src=x> .* waits for its payment/);
+  await shows(t, found, /The buyer with this id .* 1 unit of phone · order <img> .* waits for its payment/);
   t.notMatch(await page.evaluate(() => JSON.stringify([location.href, sessionStorage, localStorage])), /secret/);
   t.equal(await page.locator('main img').count(), 0);
   await find(MARKUP);
