@@ -33,7 +33,8 @@ export class Challenge {
     const { name } = terms;
     const path = `/.sluice/challenge/${name}`;
     const clearances = new Clearances(name, terms.provider?.name ?? 'proof-of-work', host);
-    const refusals = refusalsFor(path);
+    const { sameSite } = host.gateway.cookies;
+    const refusals = refusalsFor(path, sameSite);
     const provider = terms.provider && new Provider(name, terms.provider, host);
     this.path = path;
     this.#host = host;
@@ -41,7 +42,9 @@ export class Challenge {
     this.#refusals = refusals;
     this.#provider = provider;
     this.#protocol = new ChallengeProtocol(terms, { clearances, refusals, provider }, host);
-    this.#page = host.pages.perLanguage((page) => pageReply(page, challengePage(path, { page, isForm: false })));
+    this.#page = host.pages.perLanguage((page) =>
+      pageReply(page, challengePage(path, sameSite, { page, isForm: false })),
+    );
   }
 
   async prepare(): Promise<void> {

@@ -1,4 +1,12 @@
-import { type Buyers, type Field, type Host, type Inbound, type Keyring, Refusal } from 'sluice-gateway/sdk';
+import {
+  type Buyers,
+  type Field,
+  type Host,
+  type HostGateway,
+  type Inbound,
+  type Keyring,
+  Refusal,
+} from 'sluice-gateway/sdk';
 
 /** When it runs out, the account's alias, and the signature. */
 const SHAPE = /^((\d{1,15})\.([\w-]{22}|-))\.([\w-]{22})$/;
@@ -16,6 +24,7 @@ export class Clearances {
   readonly #keyring: Keyring;
   readonly #cookieName: string;
   readonly #cookie: Field;
+  readonly #cookies: HostGateway['cookies'];
   readonly #user: Field;
   readonly #ip: Field;
   readonly #buyers: Buyers;
@@ -25,6 +34,7 @@ export class Clearances {
     this.#keyring = host.state.keyring(`clearance ${name} ${provider}`);
     this.#cookieName = `sluice_clearance_${name}`;
     this.#cookie = host.field(`cookie.${this.#cookieName}`);
+    this.#cookies = host.gateway.cookies;
     this.#user = host.field('user');
     this.#ip = host.field('ip');
     this.#buyers = host.buyers;
@@ -80,9 +90,11 @@ export class Clearances {
   }
 
   /** A value for Set-Cookie. */
-  cookie({ headers }: Inbound, clearance: string, lifetime: number): string {
-    const secure = headers.get('x-forwarded-proto') === 'https' ? '; Secure' : '';
-    const attributes = `Path=/; Max-Age=${Math.ceil(lifetime / 1000)}; HttpOnly; SameSite=Lax${secure}`;
-    return `${this.#cookieName}=${clearance}; ${attributes}`;
+  cookie(request: Inbound, clearance: string, lifetime: number): string {
+    return this.#cookies.write(request, {
+      name: this.#cookieName,
+      value: clearance,
+      maxAge: Math.ceil(lifetime / 1000),
+    });
   }
 }

@@ -106,10 +106,12 @@ export default definePlugin({
     /** Forwards the callback, and settles its claims only if the shop accepts it. */
     async function forward(request: Inbound, lines: ReportLine[], classifier: AnswerClassifier): Promise<Verdict> {
       const { timeout } = host.shop.upstream;
+      const span = request.trace?.ledger('expect');
       const expected = await Promise.all(lines.map((line) => ledger.expect({ ...line, timeout })));
       const settleAll = (result: ShopResult) =>
         Promise.all(expected.map((pending) => (pending instanceof Refusal ? [] : pending.settle(result))));
       const refused = expected.find((pending) => pending instanceof Refusal);
+      span?.end(refused ?? {});
       if (refused) return settleAll({ result: 'failure' }).then(() => refused);
       classifier.prepare(request.outgoing);
       let head: Headers | undefined;
@@ -119,18 +121,22 @@ export default definePlugin({
           head = headers;
         },
         async onEnd(outcome) {
-          counted(await settleAll(await classifier.rule(request, outcome, head)));
+          const shopResult = await classifier.rule(request, outcome, head);
+          const span = request.trace?.ledger('settle');
+          const claims = counted(await settleAll(shopResult));
+          span?.end({ claims: claims.map(({ id }) => id) });
         },
       };
     }
 
     /** Settles a webhook's claims, and answers its sender. */
-    async function answer(lines: ReportLine[]): Promise<Reply> {
+    async function answer(request: Inbound, lines: ReportLine[]): Promise<Reply> {
+      const span = request.trace?.ledger('settle');
       const results = await Promise.all(lines.map(({ target, how, ...line }) => ledger.settle(target, how, line)));
       const refused = results.find((result) => result instanceof Refusal);
-      if (refused) return refused;
-      const claims = counted(results as Settled[][]);
-      return scheme?.accepted ?? reply({ json: { claims } });
+      const claims = refused ? [] : counted(results as Settled[][]);
+      span?.end(refused ?? { claims: claims.map(({ id }) => id) });
+      return refused ?? scheme?.accepted ?? reply({ json: { claims } });
     }
 
     /** `unreadable` counts the lines of a partial refund that are left out. */
@@ -156,7 +162,7 @@ export default definePlugin({
         const reports = opened.flatMap((report) => read(report) ?? []);
         const lines = reports.flatMap((report) => report.lines);
         if (classifier) return reports.length > 0 ? forward(request, lines, classifier) : undefined;
-        return lines.length === 0 && reports.some(({ unreadable }) => unreadable) ? BAD_REFUND : answer(lines);
+        return lines.length === 0 && reports.some(({ unreadable }) => unreadable) ? BAD_REFUND : answer(request, lines);
       },
     };
   },

@@ -61,7 +61,7 @@ export class Answers {
     this.#addInvitationProblem(status, request, position);
     if (position.ticket || !status.ticket) return json(status);
     if (this.#hasLostPass(request, position)) status.pass_expired = true;
-    return json(status, tickets.cookie(ticket));
+    return json(status, tickets.cookie(request, ticket));
   }
 
   #forBrowser(request: Inbound, position: BuyerPosition): Reply {
@@ -69,7 +69,7 @@ export class Answers {
     if (isNotYet(position) && !room.over) return this.#page.reply(request);
     if (!isPlaced(position) || (room.over && !position.admitted)) return this.refuse(request, position);
 
-    const cookie = room.tickets.cookie(position.ticket ?? room.tickets.issue(position.user, position));
+    const cookie = room.tickets.cookie(request, position.ticket ?? room.tickets.issue(position.user, position));
     if (!position.admitted) {
       return this.#page.reply(request, position.ticket ? undefined : cookie, this.#firstState(request, position));
     }

@@ -102,7 +102,7 @@ function watchForPurchase({ room, owners, passes }: GuardParts, request: Inbound
     onHead(status, headers) {
       note(status, request.outgoing);
       if (!ticket) return;
-      headers.append('Set-Cookie', room.tickets.cookie(ticket));
+      headers.append('Set-Cookie', room.tickets.cookie(request, ticket));
       headers.set('Room-Ticket', ticket);
     },
     // The gateway itself answers a queued order, so its buyer gets the extended ticket only by polling.

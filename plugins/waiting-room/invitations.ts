@@ -1,6 +1,14 @@
 import { LRUCache } from 'lru-cache';
-import { type Field, type Host, type Inbound, type Invitation, type Keyring, readInvitation } from 'sluice-gateway/sdk';
-import { setCookie } from './ticket.js';
+import {
+  type Field,
+  type Host,
+  type HostGateway,
+  type Inbound,
+  type Invitation,
+  type Keyring,
+  readInvitation,
+} from 'sluice-gateway/sdk';
+import { COOKIE_SECONDS } from './ticket.js';
 
 /** Nothing else is put into a cookie. */
 const TOKEN = /^[\w.~-]{1,512}$/;
@@ -16,6 +24,7 @@ export class Invitations {
   readonly #keyring: Keyring;
   readonly #name: string;
   readonly #cookie: Field;
+  readonly #cookies: HostGateway['cookies'];
   /** Each "ID BUYER" that the store has turned down, which it always will. */
   readonly #usedUp = new LRUCache<string, true>({ max: MAX_REMEMBERED });
 
@@ -25,6 +34,7 @@ export class Invitations {
     this.#keyring = host.state.keyring(`room ${sale}`);
     this.#name = `sluice_invite_${sale}`;
     this.#cookie = host.field(`cookie.${this.#name}`);
+    this.#cookies = host.gateway.cookies;
   }
 
   isIn(request: Inbound): boolean {
@@ -47,7 +57,8 @@ export class Invitations {
   /** For a request that follows a link: the value for Set-Cookie that keeps its invitation until the buyer can join. */
   cookieFor(request: Inbound): string | undefined {
     const token = this.#inLink(request);
-    return token !== undefined && TOKEN.test(token) ? setCookie(this.#name, token) : undefined;
+    if (token === undefined || !TOKEN.test(token)) return undefined;
+    return this.#cookies.write(request, { name: this.#name, value: token, maxAge: COOKIE_SECONDS });
   }
 
   #tokenOf(request: Inbound): string | undefined {

@@ -1,12 +1,8 @@
-import type { Field, Host, Inbound, Keyring } from 'sluice-gateway/sdk';
+import type { Field, Host, HostGateway, Inbound, Keyring } from 'sluice-gateway/sdk';
 import { FORMAT } from './store/model.js';
 
 const SHAPE = new RegExp(`^(${FORMAT}\\.([\\da-f]{12})\\.(\\d{1,9})\\.(\\d{1,15}))\\.([\\w-]{22})(\\.[\\w-]{22})?$`);
-const COOKIE_SECONDS = 7 * 86_400;
-
-/** A value for Set-Cookie. */
-export const setCookie = (name: string, value: string): string =>
-  `${name}=${value}; Path=/; Max-Age=${COOKIE_SECONDS}; HttpOnly; SameSite=Lax`;
+export const COOKIE_SECONDS = 7 * 86_400;
 
 export interface TicketContent {
   readonly epoch: string;
@@ -26,11 +22,13 @@ export class Tickets {
   readonly #keyring: Keyring;
   readonly #name: string;
   readonly #cookie: Field;
+  readonly #cookies: HostGateway['cookies'];
 
   constructor(sale: string, host: Host) {
     this.#keyring = host.state.keyring(`room ${sale}`);
     this.#name = `sluice_room_${sale}`;
     this.#cookie = host.field(`cookie.${this.#name}`);
+    this.#cookies = host.gateway.cookies;
   }
 
   /** The request's ticket, if it was issued to this session. */
@@ -53,8 +51,8 @@ export class Tickets {
   }
 
   /** A value for Set-Cookie. */
-  cookie(ticket: string): string {
-    return setCookie(this.#name, ticket);
+  cookie(request: Inbound, ticket: string): string {
+    return this.#cookies.write(request, { name: this.#name, value: ticket, maxAge: COOKIE_SECONDS });
   }
 
   /** A keyed hash, so that the store never holds a session cookie or an address. */

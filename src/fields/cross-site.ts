@@ -1,3 +1,4 @@
+import type { CookieSettings } from '../sdk/cookies.js';
 import type { Inbound } from '../sdk/index.js';
 
 /** Such as `co.uk` and `com.cn`, under which each name is a site of its own. */
@@ -13,11 +14,13 @@ function siteOf(hostname: string): string {
 }
 
 /**
- * Whether a browser may have kept its `SameSite=Lax` cookies back. From another site, it sends them only with a GET
- * that opens a page in the window itself: not with a POST, and not for a frame, an image or a script's request.
+ * Whether a browser may have kept its cookies back. From another site, it sends `Lax` ones only with a GET that opens a
+ * page in the window itself: not with a POST, and not for a frame, an image or a script's request. It never sends
+ * `Strict` ones from there.
  */
-export function mayLackCookies({ method, host, headers }: Inbound): boolean {
-  const safe = method === 'GET' || method === 'HEAD';
+export function mayLackCookies({ method, host, headers }: Inbound, sameSite: CookieSettings['same_site']): boolean {
+  if (sameSite === 'None') return false;
+  const safe = sameSite === 'Lax' && (method === 'GET' || method === 'HEAD');
   const site = headers.get('sec-fetch-site');
   if (site !== undefined) {
     const navigates = (headers.get('sec-fetch-mode') ?? 'navigate') === 'navigate';

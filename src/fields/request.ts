@@ -2,6 +2,7 @@ import { Buffer } from 'node:buffer';
 import type { Readable } from 'node:stream';
 import ipaddr from 'ipaddr.js';
 import type { Headers, Inbound, Server, Unreadable } from '../sdk/index.js';
+import type { RequestTrace } from '../telemetry/tracing/request-trace.js';
 import type { Branch } from './document.js';
 
 /** A body that is still on its way. */
@@ -44,6 +45,7 @@ export class Request implements Inbound {
   abandoned = false;
   shed = false;
   id: string | undefined;
+  trace: RequestTrace | undefined;
   /** Fields keep what they have parsed here. */
   bodyDocument: Branch | undefined;
   queryDocument: Branch | undefined;

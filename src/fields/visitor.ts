@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import type { CookieWriter } from '../sdk/cookies.js';
 import type { Headers, Keyring, ReadonlyHeaders } from '../sdk/index.js';
 import { cookieReader } from './cookie.js';
 import { mayLackCookies } from './cross-site.js';
@@ -52,12 +53,15 @@ export const isNewVisitor = ({ newVisitor }: Request, id: string | undefined) =>
   newVisitor !== undefined && idIn(newVisitor) === id;
 
 /** No cookie is set if the browser may have withheld its own: replacing that one would lose the visitor's holds. */
-export const getsCookie = (request: Request) => request.newVisitor !== undefined && !mayLackCookies(request);
+export const getsCookie = (request: Request, { sameSite }: CookieWriter) =>
+  request.newVisitor !== undefined && !mayLackCookies(request, sameSite);
 
-export function withCookie(headers: ReadonlyHeaders, { newVisitor, headers: requestHeaders }: Request): Headers {
-  const secure = requestHeaders.get('x-forwarded-proto') === 'https' ? '; Secure' : '';
+export function withCookie(headers: ReadonlyHeaders, request: Request, cookies: CookieWriter): Headers {
   const copy = headers.filter((name) => !/^(?:cdn-)?cache-control$/.test(name));
-  copy.append('Set-Cookie', `${COOKIE}=${newVisitor}; Path=/; Max-Age=${MAX_AGE_S}; HttpOnly; SameSite=Lax${secure}`);
+  copy.append(
+    'Set-Cookie',
+    cookies.write(request, { name: COOKIE, value: request.newVisitor ?? '', maxAge: MAX_AGE_S }),
+  );
   // A CDN must not hand this id to everyone.
   copy.append('Cache-Control', 'no-store');
   return copy;

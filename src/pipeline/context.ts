@@ -2,7 +2,10 @@ import type { Config, Limits } from '../config/config.js';
 import type { Request } from '../fields/request.js';
 import type { FieldSources } from '../fields/sources.js';
 import type { Router } from '../routing/router.js';
+import type { CookieWriter } from '../sdk/cookies.js';
 import type { Clock } from '../sdk/index.js';
+import type { Tracing } from '../telemetry/tracing/tracing.js';
+import type { Cors } from './cors.js';
 import type { Endpoints } from './endpoints.js';
 import type { LagGuard } from './lag-guard.js';
 import type { ReplyContext, RoutedPipeline } from './pipeline.js';
@@ -17,6 +20,10 @@ export interface PipelineContext {
   readonly unrouted: ReplyContext;
   readonly limits: Limits;
   readonly requestIds: Config['requestId'];
+  readonly cookies: CookieWriter;
+  /** These two are loaded when the config is prepared, and only if it has them. */
+  cors: Cors | undefined;
+  tracing: Tracing | undefined;
   readonly forwarder: Forwarder;
   readonly clock: Clock;
   readonly lag: LagGuard;

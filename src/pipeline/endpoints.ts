@@ -6,6 +6,8 @@ const NOT_FOUND = refusal('not_found');
 
 /** The addresses under `/.sluice/` that plugins serve. They are matched before any route. */
 export class Endpoints {
+  /** The plugins that serve any of them. */
+  readonly plugins = new Set<string>();
   readonly #byName = new Map<string, Pipeline & { layers: Layer[] }>();
 
   /** Layers that share a name run in turn. Replies are rendered and counted under the first one's route. */
@@ -15,6 +17,7 @@ export class Endpoints {
     const pipeline = this.#byName.get(name) ?? { renderer, gatewayCounter, upstreamCounter, layers: [last] };
     pipeline.layers.splice(-1, 0, layer);
     this.#byName.set(name, pipeline);
+    this.plugins.add(own.requestCounter.labels.plugin);
   }
 
   at(path: string): Pipeline | undefined {

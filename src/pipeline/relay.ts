@@ -171,10 +171,12 @@ export class Relay implements Receiver {
   /** If every server fails its checks, the checks may be what is broken, so the first is tried all the same. */
   #try(servers: readonly Server[]): void {
     const { forwarder, clock } = this.#context;
+    const { request } = this.#exchange;
     this.#server = servers.find(isHealthy) ?? servers[0];
     this.#triedAt = clock.now();
+    request.trace?.beginShop(this.#server, request.outgoing);
     const timeout = Math.ceil(this.#deadline - performance.now());
-    this.#call = forwarder.forward(this.#exchange.request, this.#server, this, Math.max(1, timeout));
+    this.#call = forwarder.forward(request, this.#server, this, Math.max(1, timeout));
     if (!this.#call) this.onFailure({ refusal: INTERNAL_ERROR, fault: 'gateway' });
   }
 

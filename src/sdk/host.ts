@@ -3,6 +3,7 @@ import type { AdminRoute } from './admin.js';
 import type { Bans } from './bans.js';
 import type { Brokers } from './brokers.js';
 import type { Buyers } from './buyers.js';
+import type { CookieWriter } from './cookies.js';
 import type { Fleet, Keyring } from './fleet.js';
 import type { Headers, ReadonlyHeaders } from './headers.js';
 import type { Ledger } from './host-ledger.js';
@@ -117,6 +118,8 @@ export interface HostState {
 export interface HostGateway {
   /** The config file's folder, to which its paths are relative. */
   readonly configDir: string;
+  /** Writes a plugin's own cookies as the top-level `cookies` asks. */
+  readonly cookies: CookieWriter;
   /** Serves `/.sluice/NAME` and all below it. Handlers with one name are asked in turn, until one has a reply. */
   endpoint(name: string, onRequest: (request: Inbound) => Reply | undefined | Promise<Reply | undefined>): void;
   /** Adds a route to the admin port. Of several with one method and path, the first serves. */

@@ -1,5 +1,6 @@
 import type { Headers, ReadonlyHeaders } from './headers.js';
 import type { Refusal } from './reply.js';
+import type { StepTrace } from './trace.js';
 
 export interface Server {
   /** Such as `http://10.0.0.1:3000`. */
@@ -50,6 +51,8 @@ export interface Inbound {
   readonly shed: boolean;
   /** The client has gone, and will read no answer. */
   readonly abandoned: boolean;
+  /** Only a request that `tracing` has sampled has one. */
+  readonly trace?: StepTrace;
 }
 
 /** A compiled name for a part of a request. All but `readAll` throw `Unreadable` if it is malformed or ambiguous. */

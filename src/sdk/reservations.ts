@@ -60,7 +60,9 @@ export async function reserveAll<Item>(
   take: (item: Item) => Promise<Reservation | Refusal | undefined>,
   { classifier, sign, before, after }: ReservationOptions,
 ): Promise<Watcher | Refusal | undefined> {
+  const span = request.trace?.ledger('claim');
   const reservations = await takeAll(items, take, (reservation) => reservation.settle({ result: 'failure' }));
+  span?.end(reservations instanceof Refusal ? reservations : { claims: reservations.flatMap(({ claims }) => claims) });
   if (reservations instanceof Refusal) return reservations;
   if (reservations.length === 0) return undefined;
 
@@ -84,8 +86,10 @@ export async function reserveAll<Item>(
       const shopResult = await classifier.rule(request, outcome, head);
       const preparing = head && before?.(head);
       if (preparing) await preparing;
+      const span = request.trace?.ledger('settle');
       const settling = reservations.map((reservation) => reservation.settle(shopResult));
       await (settling.length === 1 ? settling[0] : Promise.all(settling));
+      span?.end({ claims });
       const following = after?.(shopResult, outcome);
       if (following) await following;
     },

@@ -1,4 +1,4 @@
-import { type Field, Headers, type Inbound, type Keyring, Reply } from 'sluice-gateway/sdk';
+import { type Field, Headers, type HostGateway, type Inbound, type Keyring, Reply } from 'sluice-gateway/sdk';
 import type { Gate } from './gate.js';
 
 const PATH = /^\/\.sluice\/orders\/(([\w-]+)\.\w+)\/(\d{1,15})\.([\w-]{22})$/;
@@ -17,12 +17,14 @@ export class OrderAddresses {
   readonly user: Field | undefined;
   readonly #keyring: Keyring;
   readonly #newUser: Gate['newUser'];
+  readonly #cookies: HostGateway['cookies'];
 
   constructor({ host, newUser }: Gate, keyring: Keyring) {
     const isInEveryRequest = host.fields.userFields.every((name) => /^(?:cookie|header|jwt|visitor)/.test(name));
     this.user = isInEveryRequest ? host.field('user') : undefined;
     this.#keyring = keyring;
     this.#newUser = newUser;
+    this.#cookies = host.gateway.cookies;
   }
 
   /** Without a `user`, anyone who has the address can use it. */
@@ -42,15 +44,13 @@ export class OrderAddresses {
   }
 
   /** An answer that begins a new session would lock its buyer out of the address. A cookie opens it to that session. */
-  keepOpen(answer: Reply, { claim, place }: OrderPlace, location: string): Reply {
+  keepOpen(request: Inbound, answer: Reply, { claim, place }: OrderPlace, location: string): Reply {
     const next = this.user && this.#newUser(answer.headers);
     if (next === undefined) return answer;
     const proof = this.#keyring.sign(`${claim} ${place} ${next}`);
     const headers = Headers.parsed([...answer.headers.lines]);
-    headers.append(
-      'Set-Cookie',
-      `sluice-order=${proof}; Path=${location}; Max-Age=${COOKIE_SECONDS}; HttpOnly; SameSite=Lax`,
-    );
+    const cookie = { name: 'sluice-order', value: proof, path: location, maxAge: COOKIE_SECONDS };
+    headers.append('Set-Cookie', this.#cookies.write(request, cookie));
     return new Reply(answer.status, headers, answer.body, answer.outcome);
   }
 }

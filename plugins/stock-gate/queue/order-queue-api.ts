@@ -122,7 +122,9 @@ export class OrderQueueApi {
       riders.push({ sale: sale.name, id: joined.id });
       return { ...joined, sale };
     };
+    const span = request.trace?.ledger('queue');
     const joined = await takeAll(wanted, join, ({ cancel }) => cancel());
+    span?.end(joined instanceof Refusal ? joined : { claims: joined.map(({ id }) => id) });
     if (joined instanceof Refusal) return joined;
 
     const { id: claim, place, sale } = joined.at(-1) as (typeof joined)[number];
@@ -164,7 +166,7 @@ export class OrderQueueApi {
     if (state === 'queued') return undefined;
     const answer = progress.answer && this.#codec.openAnswer(claim, progress.answer);
     if (!answer) return withoutAnswer(request, this.#first.host.pages, claim, state);
-    return wantsPage(request) ? this.#addresses.keepOpen(answer, receipt, location) : answer;
+    return wantsPage(request) ? this.#addresses.keepOpen(request, answer, receipt, location) : answer;
   }
 
   #queued(request: Inbound, { sale, claim, place, location }: Receipt, outcome: 'queued' | 'served'): Reply {

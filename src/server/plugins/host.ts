@@ -16,6 +16,7 @@ import type { PipelineContext } from '../../pipeline/context.js';
 import type { Endpoints } from '../../pipeline/endpoints.js';
 import { sendSubrequest } from '../../pipeline/subrequest.js';
 import { ADMIN_ROLES } from '../../sdk/admin.js';
+import { CookieWriter } from '../../sdk/cookies.js';
 import { withDeprecatedMembers } from '../../sdk/deprecated.js';
 import {
   type AdminRoute,
@@ -149,6 +150,7 @@ function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGat
   const position = route.chain.length;
   return {
     configDir: shared.config.folder,
+    cookies: new CookieWriter(shared.config.cookies),
     endpoint: (name, onRequest) => shared.endpoints.add(name, route, route.entryFor(plugin, { onRequest })),
     admin(adminRoute) {
       const { role = 'read', path } = adminRoute;
