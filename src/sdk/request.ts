@@ -14,11 +14,25 @@ export interface Server {
   readonly weight: number;
   /** False while it fails its upstream's health checks. */
   readonly healthy: boolean;
+  /** Set for a server that `discover` has found. */
+  readonly found?: FoundAs;
+}
+
+export interface FoundAs {
+  /** The `origin` of the configured server whose name led to it. Label metrics with this, since addresses come and go. */
+  readonly origin: string;
+  /** Servers with a higher number are used only when those with a lower one cannot be. */
+  readonly priority: number;
+  /** Its place in a table of `slots` entries, the same on every worker. Another server may get it once this one has left. */
+  readonly slot: number;
 }
 
 export interface Upstream {
   readonly name: string;
+  /** As the config lists them. */
   readonly servers: readonly Server[];
+  /** With `discover`, requests go to `current()`, which is the same array until the servers change. */
+  readonly discovered?: { readonly slots: number; current(): readonly Server[] };
   /** Milliseconds that a request may wait for the head of its answer. */
   readonly timeout: number;
   /** Starts a weighted round robin. Each call of the result gives the next value for `request.servers`. */
