@@ -45,6 +45,11 @@ export class Exchange implements RelayOwner {
     this.client = client;
   }
 
+  /** The route that the request has found or is trying, or else what stands in for one. */
+  get replyContext(): ReplyContext {
+    return this.#replyContext;
+  }
+
   start(): void {
     this.#context.inFlight++;
     const paths = readPath(this.request.target);
@@ -54,8 +59,10 @@ export class Exchange implements RelayOwner {
     }
     const path = paths[0] as string;
     this.request.path = path;
+    const preflight = this.#context.cors?.preflight(this.request, paths);
     const endpoint = this.#context.endpoints.at(path);
-    if (endpoint) this.#serve(endpoint);
+    if (preflight) this.answer(preflight, this.#replyContext.gatewayCounter, REFUSED);
+    else if (endpoint) this.#serve(endpoint);
     else this.#route(paths);
   }
 
@@ -110,6 +117,7 @@ export class Exchange implements RelayOwner {
     requestCounter.count(counted);
     this.onEnded?.({ ...requestCounter.labels, outcome: counted, status });
     const watching = this.watchers?.end(outcome);
+    this.request.trace?.end({ ...requestCounter.labels, outcome: counted, status }, outcome, watching);
     if (!watching) {
       this.#context.inFlight--;
       if (!this.request.abandoned) finish?.();
@@ -190,6 +198,7 @@ export class Exchange implements RelayOwner {
         this.#relay.start();
         return;
       }
+      this.request.trace?.beginStep(layer.requestCounter.labels.plugin);
       let verdict: Verdict | Promise<Verdict>;
       try {
         verdict = layer.step.onRequest(this.request);

@@ -125,7 +125,7 @@ export class GeneralLane {
     const hasResponded = serving.client?.started;
     leave(state);
     connection.close(
-      hasResponded ? undefined : encodeLastReply(this.#context.dispatcher.context.unrouted.renderer.render(cause)),
+      hasResponded ? undefined : encodeLastReply(this.#context.dispatcher.render(cause, serving.exchange)),
     );
   }
 

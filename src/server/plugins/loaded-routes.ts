@@ -18,6 +18,7 @@ import { ReplyRenderer } from '../../pipeline/reply-renderer.js';
 import { sendSubrequest } from '../../pipeline/subrequest.js';
 import type { Forwarder } from '../../pipeline/transport.js';
 import { Router } from '../../routing/router.js';
+import { CookieWriter } from '../../sdk/cookies.js';
 import { type AdminRoute, type Buyers, type Host, OptionError } from '../../sdk/index.js';
 import { isRouteField } from '../../sdk/screen.js';
 import { RequestCounter } from '../../telemetry/metric-registry.js';
@@ -91,6 +92,9 @@ export class LoadedRoutes implements SharedByHosts {
       },
       limits,
       requestIds: config.requestId,
+      cookies: new CookieWriter(config.cookies),
+      cors: undefined,
+      tracing: undefined,
       forwarder,
       clock,
       lag: new LagGuard(limits, { log, metrics, rounds: batch }),
@@ -115,6 +119,11 @@ export class LoadedRoutes implements SharedByHosts {
 
   /** May fail, and changes nothing. */
   async prepare(signal: AbortSignal): Promise<void> {
+    const { config, context, routes } = this;
+    if (config.cors || config.routes.some(({ cors }) => cors))
+      context.cors = new (await import('../../pipeline/cors.js')).Cors(config.cors, routes, this.endpoints);
+    if (config.tracing)
+      context.tracing = new (await import('../../telemetry/tracing/tracing.js')).Tracing(config.tracing, this.services);
     for (const step of this.#steps) await step.prepare(signal);
   }
 
@@ -143,7 +152,7 @@ export class LoadedRoutes implements SharedByHosts {
 
   async close(): Promise<void> {
     this.context.lag.stop();
-    await Promise.all(this.#steps.map((step) => step.close()));
+    await Promise.all([...this.#steps.map((step) => step.close()), this.context.tracing?.close()]);
   }
 
   #sendFrom(route: Route): Host['send'] {
