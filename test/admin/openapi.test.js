@@ -42,9 +42,10 @@ const gateway = await startGateway(
     secret: 'a secret for tests only',
     plugins: [notes],
     switches: { reviews: 'on' },
+    campaigns: { spring: { per_user: 5 } },
     sales: {
       phone: { sku: '42', stock: 10 },
-      watch: { sku: '43', stock: 10 },
+      watch: { sku: '43', stock: 10, campaign: 'spring' },
       shoe: { sku: '44', stock: 1, starts_at: ballot.closes_at },
     },
     routes: [
@@ -106,6 +107,8 @@ const CALLS = [
   ['GET /v1/sales/{name}/claims', 'read', { name: 'phone' }],
   ['POST /v1/sales/{name}/pause', 'operate', { name: 'phone' }],
   ['POST /v1/sales/{name}/resume', 'operate', { name: 'phone' }],
+  ['POST /v1/campaigns/{name}/pause', 'operate', { name: 'spring' }],
+  ['POST /v1/campaigns/{name}/resume', 'operate', { name: 'spring' }, { query: { after: 'phone' } }],
   ['POST /v1/sales/{name}/restock', 'operate', { name: 'phone' }, { json: { stock: 20 } }],
   ['POST /v1/sales/{name}/adjust', 'operate', { name: 'phone' }, { json: { delta: -1, key: 'till-1' } }],
   ['POST /v1/claims/{id}/confirm', 'operate', { id: claim }],
@@ -141,6 +144,9 @@ const CALLS = [
   ['POST /v1/notes', 'operate'],
   ['DELETE /v1/notes', 'admin'],
   ['GET /war-room/figures', 'read'],
+  ['GET /war-room/sales', 'read', {}, { query: { sort: 'sold', page: 1 } }],
+  ['GET /war-room/sales/{name}', 'read', { name: 'phone' }],
+  ['GET /war-room/sales/{name}/claims', 'read', { name: 'phone' }],
   ['GET /v1/audit', 'read'],
 ];
 
