@@ -50,7 +50,7 @@ export default async function (t, startConfig) {
     t.match(await order(buyers[0]), { status: 200, json: { result: 'failure', messages: /woocommerce-error/ } });
     t.match(await orderByBlock(buyers[0]), { status: 409, json: { code: 'sold_out', message: 'Sold out.' } });
     t.match(await addByAjax(buyer), { status: 200, json: { error: true, product_url: '/?p=42' } });
-    t.match(await addByLink(buyer), { status: 409, text: '<h1>Sold out.</h1>' });
+    t.match(await addByLink(buyer), { status: 409, text: '<h1>Sold out</h1>' });
   });
 
   t.test('a raised quantity is refused by every checkout, and a removed line frees its unit', async (t) => {
