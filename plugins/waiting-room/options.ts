@@ -126,7 +126,12 @@ export function termsOf(options: RoomOptions, sale: Sale, { fields: { userFields
   const defaults = options.ballot ? BALLOT_DEFAULTS : LINE_DEFAULTS;
   const { rate = defaults.rate, pass = defaults.pass, margin = defaults.margin } = options;
   const { lanes = [], invitation_only = false } = options;
-  if (rate === undefined) throw new OptionError('expected a "rate", such as 100/s, on the first route of a room');
+  if (rate === undefined) {
+    // An entry with an error sets no room up, so the next one is taken for the first.
+    throw new OptionError(
+      'expected a "rate", such as 100/s, on the first route of a room; if an earlier route has one, mend its errors first',
+    );
+  }
   if (userFields.length > 0 && userFields.every((name) => /^(?:body|param|graphql)\./.test(name))) {
     throw new OptionError('expected a top-level "user" that a poll can carry, such as a cookie or a header');
   }

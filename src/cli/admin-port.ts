@@ -61,6 +61,21 @@ function readAdmin({ config: file, admin: url }: AdminPortOptions): AdminConfig 
   }
 }
 
+/** A gateway that runs, but disagrees with the caller about TLS, must not be taken for one that is down. */
+function explainFailure({ origin, protocol }: URL, { code = '', message }: NodeJS.ErrnoException): string {
+  if (/SELF_SIGNED|UNABLE_TO_(?:VERIFY|GET)|CERT_ALTNAME/.test(code)) {
+    const remedy =
+      code === 'ERR_TLS_CERT_ALTNAME_INVALID'
+        ? 'give --admin a name that the certificate has'
+        : 'if it is from a private authority, name that in NODE_EXTRA_CA_CERTS';
+    return `the certificate of ${origin} is not trusted (${message}); ${remedy}`;
+  }
+  if (code === 'ERR_SSL_WRONG_VERSION_NUMBER' || code === 'ERR_SSL_PACKET_LENGTH_TOO_LONG')
+    return `${origin} does not speak TLS; use http://, or restart the gateway if its admin.tls is new`;
+  const mayNeedTls = protocol === 'http:' && (code === 'UND_ERR_SOCKET' || code === 'ECONNRESET');
+  return `no gateway answers at ${origin} (${message})${mayNeedTls ? '; if it has admin.tls, use https://' : ''}`;
+}
+
 /**
  * Calls a running gateway, with `SLUICE_ADMIN_TOKEN` or else the config's `admin.token`. It never takes one of
  * `admin.tokens`, which would put another's name in the audit log. `what` names the call in an error, as "a purge" does.
@@ -80,8 +95,8 @@ export async function callAdminPort<Answer>(
     body: JSON.stringify(json),
     dispatcher: new Agent({ connect: connectorFor(admin?.tls?.cert) }),
     signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS),
-  }).catch((error: Error) => {
-    throw new OperatorError(`no gateway answers at ${base.origin} (${error.message})`);
+  }).catch((error: NodeJS.ErrnoException) => {
+    throw new OperatorError(explainFailure(base, error));
   });
   const answer = (await body.json().catch(() => undefined)) as Partial<Answer> | undefined;
   if (statusCode === 401 || statusCode === 429)

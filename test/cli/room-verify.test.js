@@ -114,5 +114,5 @@ t.test('a file that is no whole document is refused with the cause', async (t) =
     reading({ ...EXAMPLE, entries: { general: ['a\nb'] } }),
     /"entries.general.0": expected an entry's id/,
   );
-  await t.rejects(readBallotDocument(join(folder, 'none.json')), /there is no such file/);
+  await t.rejects(readBallotDocument(join(folder, 'none.json')), /there is no such file; an address is written as/);
 });

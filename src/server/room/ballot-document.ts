@@ -50,9 +50,8 @@ async function textOf(source: string): Promise<string> {
 /** Reads what a ballot has published, from a file or an http or https address. */
 export async function readBallotDocument(source: string): Promise<BallotDocument> {
   const text = await textOf(source).catch((error: NodeJS.ErrnoException) => {
-    throw new OperatorError(
-      `cannot read ${source}: ${error.code === 'ENOENT' ? 'there is no such file' : causeOf(error)}`,
-    );
+    const missing = 'there is no such file; an address is written as https://HOST/.sluice/room/SALE/ballot';
+    throw new OperatorError(`cannot read ${source}: ${error.code === 'ENOENT' ? missing : causeOf(error)}`);
   });
   const json = parseJson(text);
   if (json === undefined)
