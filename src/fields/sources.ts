@@ -1,4 +1,5 @@
 import type { Config } from '../config/config.js';
+import { toleranceOf } from '../lib/overload-detector.js';
 import { type Clock, type Field, type Keyring, type Log, Unreadable } from '../sdk/index.js';
 import { prepareBody } from './collect.js';
 import { compileFields, type Needs } from './compile.js';
@@ -33,7 +34,8 @@ export class FieldSources {
     this.user = user;
     this.hasAccounts = config.account !== undefined;
     this.#config = config;
-    this.#parseQueue = limits.loop_lag === 'off' ? undefined : new ParseQueue(limits.loop_lag, log);
+    this.#parseQueue =
+      limits.loop_lag === 'off' ? undefined : new ParseQueue(toleranceOf(limits.loop_lag).standing, log);
     this.#tokens = jwt && {
       field: compileFields(jwt.from, { sources: this, params: [], needs: {} }),
       verifier: new Tokens(jwt, clock, log),

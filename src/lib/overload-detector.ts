@@ -1,13 +1,11 @@
 /** How often the detector is given the state of a busy queue. */
 export const TICK_MS = 50;
 
-/** A queue counts as growing after this many ticks, in each of which it grew by `MIN_GROWTH`. */
+/** A queue counts as growing after this many ticks, in each of which it grew by this share of what it served. */
 const GROWING_TICKS = 3;
-const MIN_GROWTH = 1.1;
+const MIN_GROWTH = 0.1;
 /** A shorter queue grows by chance. */
 const MIN_GROWING_LENGTH = 64;
-/** A growing queue is an overload once this share of the tolerated wait is used, so that nobody waits for all of it. */
-const GROWING_WAIT_SHARE = 0.4;
 
 /** A queue counts as standing if, for this many ticks, it gets requests, is late, and keeps this share of its length. */
 const STANDING_TICKS = 20;
@@ -23,6 +21,24 @@ const SURGE_TICKS = 40;
 
 /** An overload is over after this many ticks with nothing to shed. */
 const COOLDOWN_TICKS = 20;
+
+/** Milliseconds that items may keep on waiting before it counts as an overload. With `off`, it never does. */
+export type ToleratedWait = number | 'auto' | 'off';
+
+/** The tolerated milliseconds in a queue that grows, and in one that stands. */
+export interface Tolerance {
+  readonly growing: number;
+  readonly standing: number;
+}
+
+/** It acts early on a growing queue, so that nobody waits for as long as in a standing one. */
+const AUTO: Tolerance = { growing: 100, standing: 250 };
+const OFF: Tolerance = { growing: Infinity, standing: Infinity };
+
+export function toleranceOf(wait: ToleratedWait): Tolerance {
+  if (typeof wait === 'number') return { growing: wait, standing: wait };
+  return wait === 'auto' ? AUTO : OFF;
+}
 
 export interface QueueState {
   /** The time since the last tick, in `TICK_MS`. It is more than 1 after a stall, or for a queue that was idle. */
@@ -53,10 +69,10 @@ export class OverloadDetector {
   #longest = 0;
   #ticksSinceShed = 0;
 
-  tick(queue: QueueState, toleratedWait: number): void {
+  tick(queue: QueueState, { growing, standing }: Tolerance): void {
     const isSurge = this.#isSurge(queue);
-    const grows = this.#grows(queue, toleratedWait);
-    const stands = this.#stands(queue, toleratedWait);
+    const grows = this.#grows(queue, growing);
+    const stands = this.#stands(queue, standing);
     if (this.isOverloaded) {
       this.#ticksSinceShed = (queue.shed > 0 ? -1 : this.#ticksSinceShed) + queue.ticks;
       this.isOverloaded = this.#ticksSinceShed < COOLDOWN_TICKS;
@@ -77,9 +93,9 @@ export class OverloadDetector {
 
   #grows({ taken, length, wait }: QueueState, toleratedWait: number): boolean {
     // With nothing taken, it may be only a stall of whatever takes them.
-    this.#growingTicks = taken > 0 && length > this.#lastLength * MIN_GROWTH ? this.#growingTicks + 1 : 0;
+    this.#growingTicks = taken > 0 && length - this.#lastLength > taken * MIN_GROWTH ? this.#growingTicks + 1 : 0;
     this.#lastLength = length;
-    const isLong = length >= MIN_GROWING_LENGTH && wait > toleratedWait * GROWING_WAIT_SHARE;
+    const isLong = length >= MIN_GROWING_LENGTH && wait > toleratedWait;
     return isLong && this.#growingTicks >= GROWING_TICKS;
   }
 

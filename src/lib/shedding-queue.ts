@@ -1,19 +1,18 @@
-import { OverloadDetector, TICK_MS } from './overload-detector.js';
+import { OverloadDetector, TICK_MS, type Tolerance, type ToleratedWait, toleranceOf } from './overload-detector.js';
 import { WaitQueue, type WaitQueueLimits } from './wait-queue.js';
 
-/** In an overload, an item is shed when it has waited for this share of the tolerated wait. */
-const SHEDDING_WAIT_SHARE = 0.2;
+/** In an overload, an item is shed when it has waited for this share of the wait that a growing queue may have. */
+const SHEDDING_WAIT_SHARE = 0.5;
 
 /**
- * In an overload, a newcomer is shed at once if more are waiting than are taken in this share of the tolerated wait. That
+ * In an overload, a newcomer is shed at once if more are waiting than are taken in this share of the same wait. That
  * spares it the wait, and the garbage collector its memory. A queue may always fill one batch, though.
  */
-const JOINING_WAIT_SHARE = 0.1;
+const JOINING_WAIT_SHARE = 0.25;
 const MIN_OVERLOAD_LENGTH = 64;
 
 interface SheddingQueueOptions<Item> extends WaitQueueLimits {
-  /** Milliseconds that items may keep on waiting before it counts as an overload. With `off`, it never does. */
-  readonly toleratedWait: () => number | 'off';
+  readonly toleratedWait: () => ToleratedWait;
   readonly onShed: (item: Item) => void;
   /** Called as an overload begins. */
   readonly onOverload?: (wait: number) => void;
@@ -79,7 +78,7 @@ export class SheddingQueue<Item> {
     const wasOverloaded = this.isOverloaded;
     const wait = now - (this.#queue.first?.since ?? now);
     const state = { ticks, arrived: this.#arrived, shed: this.#shed, taken: this.#taken, length: this.length, wait };
-    this.#detector.tick(state, this.#toleratedWait);
+    this.#detector.tick(state, this.#tolerance);
     this.#takenPerMs = this.#taken / (now - this.#tickedAt);
     this.#tickedAt = now;
     this.#arrived = this.#shed = this.#taken = 0;
@@ -90,7 +89,7 @@ export class SheddingQueue<Item> {
   shedLate(): void {
     this.review();
     if (!this.isOverloaded) return;
-    const before = this.#now() - this.#toleratedWait * SHEDDING_WAIT_SHARE;
+    const before = this.#now() - this.#tolerance.growing * SHEDDING_WAIT_SHARE;
     for (let first = this.#queue.first; first && first.since < before; first = this.#queue.first) {
       this.#queue.shift();
       this.#refuse(first.item);
@@ -104,11 +103,10 @@ export class SheddingQueue<Item> {
 
   get #isTooLongToJoin(): boolean {
     const { length } = this;
-    return length >= MIN_OVERLOAD_LENGTH && length / this.#takenPerMs > this.#toleratedWait * JOINING_WAIT_SHARE;
+    return length >= MIN_OVERLOAD_LENGTH && length / this.#takenPerMs > this.#tolerance.growing * JOINING_WAIT_SHARE;
   }
 
-  get #toleratedWait(): number {
-    const wait = this.#options.toleratedWait();
-    return wait === 'off' ? Infinity : wait;
+  get #tolerance(): Tolerance {
+    return toleranceOf(this.#options.toleratedWait());
   }
 }

@@ -167,7 +167,11 @@ export class Exchange implements RelayOwner {
     }
     lag.enqueue({
       run: () => this.#enter(route),
-      shed: () => this.answer(OVERLOADED, route.gatewayCounter, REFUSED),
+      shed: () => {
+        // A holder may have queued before the overload began.
+        if (priority?.takePriority(this.request)) this.#enter(route);
+        else this.answer(OVERLOADED, route.gatewayCounter, REFUSED);
+      },
     });
   }
 

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { threadId } from 'node:worker_threads';
 import type { Limits } from '../config/config.js';
+import { toleranceOf } from '../lib/overload-detector.js';
 import { SheddingQueue } from '../lib/shedding-queue.js';
 import { throttleLog } from '../lib/throttle.js';
 import type { Histogram, Log, Metrics } from '../sdk/index.js';
@@ -14,7 +15,7 @@ const CHECK_INTERVAL_MS = 100;
 const SLICE_MS = 2;
 const SLICE_REQUESTS = 64;
 
-/** Even a queue that shrinks keeps no request for longer. */
+/** Even a queue that shrinks keeps no request for longer, unless `loop_lag` is longer still. */
 const MAX_WAIT_MS = 10_000;
 
 /** The rounds in which a worker reads, handles and writes. */
@@ -50,6 +51,7 @@ export class LagGuard {
   #sliceEnd = 0;
   #sliceLeft = 0;
   #timer: NodeJS.Timeout | undefined;
+  readonly #onEmpty: (() => void)[] = [];
 
   constructor({ loop_lag, connections }: Limits, { log, metrics, rounds }: LagGuardOptions) {
     const help = "How late a worker's event loop runs a timer that is due ten times a second.";
@@ -59,7 +61,7 @@ export class LagGuard {
     this.#rounds = rounds;
     this.#queue = new SheddingQueue({
       capacity: connections,
-      maxWait: MAX_WAIT_MS,
+      maxWait: Math.max(MAX_WAIT_MS, toleranceOf(loop_lag).standing),
       toleratedWait: () => loop_lag,
       onShed: (request) => request.shed(),
       onOverload: (wait) => warn({ lag: Math.round(wait) }),
@@ -100,6 +102,12 @@ export class LagGuard {
     this.#schedule();
   }
 
+  /** Calls `task` as soon as no request is queued, which may be at once. */
+  whenEmpty(task: () => void): void {
+    if (this.#queue.length === 0) task();
+    else this.#onEmpty.push(task);
+  }
+
   #startSlice(): void {
     this.#sliceEnd = performance.now() + SLICE_MS;
     this.#sliceLeft = SLICE_REQUESTS - 1;
@@ -124,5 +132,6 @@ export class LagGuard {
     }
     this.#isScheduled = false;
     if (queue.length > 0) this.#schedule();
+    else while (this.#onEmpty.length > 0) this.#onEmpty.shift()?.();
   };
 }

@@ -2,7 +2,7 @@ import t from 'tap';
 import { SheddingQueue } from '../../dist/src/lib/shedding-queue.js';
 
 /** A server that takes `capacity` items in each millisecond of a held clock. Each item is the time of its arrival. */
-function server({ capacity = 5, toleratedWait = 250 } = {}) {
+function server({ capacity = 5, toleratedWait = 'auto' } = {}) {
   let now = 0;
   const [served, shed] = [[], []];
   const queue = new SheddingQueue({
@@ -44,6 +44,13 @@ t.test(
   },
 );
 
+t.test('a queue that grows slowly is noticed as early in its wait as one that grows fast', async (t) => {
+  const { run, served } = server();
+  run(3000, 2);
+  run(5000, 6);
+  t.ok(longest(served) < 150, `${longest(served)}`);
+});
+
 t.test('an opening waits in order, and nobody is shed, also after an hour of quiet', async (t) => {
   const { run, served, shed } = server({ capacity: 2 });
   for (let opening = 0; opening < 2; opening++) {
@@ -74,6 +81,15 @@ t.test('a long queue that neither grows nor shrinks is an overload', async (t) =
   run(500, 10);
   run(3000, 5);
   t.ok(queue.length <= 5 * 51, `${queue.length}`);
+});
+
+t.test('a wait that is given is tolerated in full, even while the queue grows', async (t) => {
+  const { run, shed } = server({ toleratedWait: 250 });
+  run(3000, 2);
+  run(450, 10);
+  t.equal(shed.length, 0);
+  run(200, 10);
+  t.ok(shed.length > 0);
 });
 
 t.test('off sheds nobody', async (t) => {

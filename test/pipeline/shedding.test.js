@@ -1,4 +1,5 @@
 import t from 'tap';
+import { apply } from '../support/editable.js';
 import { spawnGateway, startGateway } from '../support/gateway.js';
 import { writePlugin } from '../support/plugin.js';
 import { buy, pay, saleConfig, units } from '../support/sale.js';
@@ -41,8 +42,16 @@ t.test('a worker that lags sheds, still serves payers and the admin port, and re
   const crowd = inParallel(40, 40, async () => {
     while (crowded) results.push((await gateway.send('/')).result);
   });
+  // Some of these are in the queue as the overload begins.
+  const holdersResults = new Set();
+  const browsing = inParallel(4, 4, async () => {
+    do holdersResults.add((await gateway.send('/cart', { user: 'holder' })).result);
+    while (crowded && !results.includes('overloaded'));
+  });
   try {
     await until(() => results.includes('overloaded'));
+    await browsing;
+    t.same(holdersResults, new Set([200]));
     const from = results.length;
     const strangers = await inParallel(20, 20, async (user) => (await pay(gateway, user)).result);
     t.same(new Set(strangers), new Set(['no_claim']));
@@ -74,7 +83,34 @@ t.test('a burst that takes longer than loop_lag is served whole', async (t) => {
   t.same(new Set(await inParallel(60, 60, async () => (await gateway.send('/')).result)), new Set([200]));
 });
 
-t.test('loop_lag is a duration, or off', async (t) => {
+t.test('a reload drains a step only after the requests that have queued for it', async (t) => {
+  const slow = writePlugin(t, 'slow', (_options, _host, { reply }) => {
+    let isDrained = false;
+    return {
+      drain() {
+        isDrained = true;
+      },
+      onRequest() {
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3);
+        return reply({ status: isDrained ? 410 : 200 });
+      },
+    };
+  });
+  const config = { plugins: [slow], chain: ['slow'], watch: 'off', limits: { loop_lag: '1m' } };
+  const gateway = await startGateway(t, config);
+  const results = [];
+  let crowded = true;
+  const crowd = inParallel(30, 30, async () => {
+    while (crowded) results.push((await gateway.send('/')).result);
+  });
+  await until(() => results.length > 30);
+  await apply(gateway, { ...config, request_id: 'all' }).finally(() => (crowded = false));
+  await crowd;
+  t.same(new Set(results), new Set([200]));
+});
+
+t.test('loop_lag is a duration, auto or off', async (t) => {
+  await t.resolves(startGateway(t, { limits: { loop_lag: 'auto' } }));
   await t.resolves(startGateway(t, { limits: { loop_lag: 'off' } }));
   await t.rejects(startGateway(t, { limits: { loop_lag: 'soon' } }), /loop_lag: expected .*a duration/);
 });

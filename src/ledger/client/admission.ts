@@ -1,3 +1,4 @@
+import type { ToleratedWait } from '../../lib/overload-detector.js';
 import { SheddingQueue } from '../../lib/shedding-queue.js';
 import { type Refusal, STOCK_REFUSALS } from '../../sdk/index.js';
 
@@ -18,7 +19,7 @@ interface AdmissionWaiter {
 interface AdmissionOptions {
   readonly maxWait?: number;
   /** With it, requests are shed early when they keep coming faster than the store takes calls. */
-  readonly toleratedWait?: () => number | 'off';
+  readonly toleratedWait?: () => ToleratedWait;
 }
 
 /**

@@ -1,4 +1,5 @@
 import { Coalescer } from '../../lib/coalescer.js';
+import type { ToleratedWait } from '../../lib/overload-detector.js';
 import { type Refusal, refusal, STOCK_REFUSALS } from '../../sdk/index.js';
 import type { ClaimTerms, Command, CommandResult, ResultCode } from '../model/commands.js';
 import { uniqueId } from '../model/ids.js';
@@ -43,7 +44,7 @@ export class SaleClient {
   isAnnounced = false;
   readonly #announcements = new Coalescer(() => this.#announce());
 
-  constructor(view: SaleView, context: SyncContext, recovery: RecoveryTasks, loopLag: () => number | 'off') {
+  constructor(view: SaleView, context: SyncContext, recovery: RecoveryTasks, loopLag: () => ToleratedWait) {
     this.name = view.config.name;
     this.#context = context;
     this.#recovery = recovery;

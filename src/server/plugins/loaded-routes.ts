@@ -144,10 +144,12 @@ export class LoadedRoutes implements SharedByHosts {
     await Promise.all(this.#steps.map((step) => step.activate(signal)));
   }
 
-  /** No new request will come. The steps' draining counts as in flight until it ends. */
+  /** No new request will come, but those that have queued still do. The steps' draining counts as in flight. */
   drain(): void {
     this.context.inFlight++;
-    void Promise.all(this.#steps.map((step) => step.drain())).then(() => this.context.inFlight--);
+    this.context.lag.whenEmpty(() => {
+      void Promise.all(this.#steps.map((step) => step.drain())).then(() => this.context.inFlight--);
+    });
   }
 
   async close(): Promise<void> {

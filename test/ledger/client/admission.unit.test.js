@@ -20,9 +20,9 @@ async function shedOf(t, available, toleratedWait) {
 }
 
 t.test('claims that keep coming faster than the store answers are shed', async (t) => {
-  t.ok((await shedOf(t, 1e6, 250)) > 2000);
+  t.ok((await shedOf(t, 1e6, 'auto')) > 2000);
 });
 
 t.test('but not with loop_lag off', async (t) => t.equal(await shedOf(t, 1e6, 'off'), 0));
 
-t.test('nor while they wait for the last units', async (t) => t.equal(await shedOf(t, 99, 250), 0));
+t.test('nor while they wait for the last units', async (t) => t.equal(await shedOf(t, 99, 'auto'), 0));
