@@ -58,10 +58,10 @@ export const limits = z.strictObject({
   drain_delay: duration().optional(),
   loop_lag: z
     .union(
-      [z.literal(['off', false]).transform(() => 'off' as const), duration()],
-      'expected "off" or a duration such as 250ms',
+      [z.literal('auto'), z.literal(['off', false]).transform(() => 'off' as const), duration()],
+      'expected "auto", "off" or a duration such as 250ms',
     )
-    .prefault('250ms'),
+    .prefault('auto'),
 });
 
 export const log = z.strictObject({
