@@ -5,6 +5,7 @@ import { answers } from './answers.js';
 import { fields } from './fields.js';
 import { lanes } from './lanes.js';
 import { seeded } from './mutation.js';
+import { proxyHeader } from './proxy-header.js';
 
 const { inputs, seed } = new Command('npm run fuzz --')
   .option('--inputs <count>', 'for the fast lane, and about as many for the field readers together', whole, 10_000_000)
@@ -16,6 +17,7 @@ const { inputs, seed } = new Command('npm run fuzz --')
 const SHARES = {
   'fast lane': 1,
   answers: 0.3,
+  'PROXY header': 0.1,
   json: 0.4,
   'json in GBK': 0.05,
   form: 0.3,
@@ -25,7 +27,12 @@ const SHARES = {
 };
 
 const table = {};
-for (const [name, { make, check }] of Object.entries({ 'fast lane': lanes, answers, ...fields })) {
+for (const [name, { make, check }] of Object.entries({
+  'fast lane': lanes,
+  answers,
+  'PROXY header': proxyHeader,
+  ...fields,
+})) {
   const random = seeded(seed);
   const row = { inputs: Math.round(inputs * SHARES[name]), taken: 0 };
   for (let done = 0; done < row.inputs; done++) {

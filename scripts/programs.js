@@ -31,6 +31,7 @@ const PROGRAMS = {
     debian: ['nginx'],
     conda: 'nginx',
   },
+  haproxy: { variable: 'HAPROXY', others: ['/usr/sbin/haproxy'], ask: '-v', debian: ['haproxy'], conda: 'haproxy' },
   chromium: {
     variable: 'CHROMIUM',
     others: ['chromium-browser', 'google-chrome', '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'],

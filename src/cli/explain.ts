@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { readSource } from '../config/source.js';
 import { Request } from '../fields/request.js';
-import { ClientAddressResolver } from '../http/downstream/client-address.js';
+import { addressResolverFor, type ClientAddressResolver } from '../http/downstream/client-address.js';
 import { admittedHeaders } from '../http/header-rules.js';
 import { peekSecret } from '../ledger/record/state-dir.js';
 import { isHopHeader } from '../sdk/headers.js';
@@ -62,6 +62,6 @@ export const explain = new Command('explain')
       const secret = config.secret ?? (config.redis ? undefined : peekSecret(config.stateDir));
       return new Worker({ ...config, secret }, plugins, {});
     });
-    const request = requestOf(url, options, new ClientAddressResolver(config.trustedProxies));
+    const request = requestOf(url, options, addressResolverFor(config));
     console.log((await explainRequest(live.routes, request)).join('\n'));
   });

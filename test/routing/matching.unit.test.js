@@ -1,6 +1,7 @@
 import t from 'tap';
 import { startGateway } from '../support/gateway.js';
 import { rawExchange } from '../support/http.js';
+import { connectHttp2 } from '../support/http2.js';
 
 /** A route that answers with its own name. */
 const route = (name, match) => ({
@@ -10,6 +11,7 @@ const route = (name, match) => ({
 });
 
 const gateway = await startGateway(t, {
+  http2: 'on',
   switches: { never: false },
   routes: [
     route('orders', { method: 'post', path: '/orders' }),
@@ -22,9 +24,12 @@ const gateway = await startGateway(t, {
   ],
 });
 
+const http2 = await connectHttp2(t, gateway.url);
+
+/** The route or the refusal, which must be the same over HTTP/1.1 and HTTP/2. */
 async function routeOf(path, options) {
-  const { headers, reason } = await gateway.send(path, options);
-  return headers['x-route'] ?? reason;
+  const answers = await Promise.all([gateway.send(path, options), http2.send(path, options)]);
+  return [...new Set(answers.map(({ headers, reason }) => headers['x-route'] ?? reason))].join(' or ');
 }
 
 t.test('every spelling of a path meets the same guard', async (t) => {

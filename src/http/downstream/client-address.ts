@@ -1,7 +1,8 @@
 import ipaddr from 'ipaddr.js';
 import { LRUCache } from 'lru-cache';
+import type { Config } from '../../config/config.js';
 import { type Sender, senderAt } from '../../fields/request.js';
-import type { ReadonlyHeaders } from '../../sdk/index.js';
+import type { Headers } from '../../sdk/index.js';
 import { ipv4Number, type Network, Networks } from '../../sdk/networks.js';
 
 /** No real chain of proxies is longer. */
@@ -27,12 +28,12 @@ export class ClientAddressResolver {
   }
 
   peer(remoteAddress: string): Peer {
-    const { ip, network, trusted } = this.#address(remoteAddress) ?? { ip: '', network: '', trusted: false };
+    const { ip, network, trusted } = this.address(remoteAddress) ?? { ip: '', network: '', trusted: false };
     return { ip, network, trusted, peer: ip };
   }
 
   /** The rightmost untrusted hop of X-Forwarded-For. The client could have forged all that is to its left. */
-  sender(peer: Peer, headers: ReadonlyHeaders): Sender {
+  sender(peer: Peer, headers: Headers): Sender {
     if (!peer.trusted) return peer;
     const lines = headers.all('x-forwarded-for');
     const hops = lines.length === 1 ? (lines[0] as string) : lines.join();
@@ -40,7 +41,7 @@ export class ClientAddressResolver {
     for (let end = hops.length, count = 0; client.trusted && end > 0 && count < MAX_HOPS; count++) {
       let start = end;
       while (start > 0 && hops.charCodeAt(start - 1) !== 0x2c) start--;
-      const hop = this.#address(hops.slice(start, end).trim());
+      const hop = this.address(hops.slice(start, end).trim());
       if (!hop) break;
       client = hop;
       end = start - 1;
@@ -48,7 +49,7 @@ export class ClientAddressResolver {
     return { peer: peer.ip, ip: client.ip, network: client.network };
   }
 
-  #address(written: string): ParsedAddress | undefined {
+  protected address(written: string): ParsedAddress | undefined {
     const number = ipv4Number(written);
     if (number >= 0) return { ip: written, network: written, trusted: this.#trusted.hasIpv4(number) };
     const known = this.#known.get(written);
@@ -63,3 +64,29 @@ export class ClientAddressResolver {
     return address;
   }
 }
+
+/** Also believes `client_ip_header`, if a trusted proxy sends it with one address. */
+class NamedHeaderResolver extends ClientAddressResolver {
+  readonly #name: string;
+  /** CGI shops read "_" in a name as "-". */
+  readonly #spellings: RegExp;
+
+  constructor(trusted: readonly Network[], name: string) {
+    super(trusted);
+    this.#name = name;
+    this.#spellings = new RegExp(`^${name.replace(/[-_]/g, '[-_]')}$`, 'i');
+  }
+
+  /** Drops from `headers` whatever it does not believe, since the shop may read that header too. */
+  override sender(peer: Peer, headers: Headers): Sender {
+    const [value, second] = peer.trusted ? headers.all(this.#name) : [];
+    const client = value !== undefined && second === undefined ? this.address(value) : undefined;
+    const isUnbelieved = (name: string) => this.#spellings.test(name) && !(client && name.toLowerCase() === this.#name);
+    if (headers.lines.some((name, at) => at % 2 === 0 && isUnbelieved(name)))
+      headers.retain((name) => !isUnbelieved(name));
+    return client ? { peer: peer.ip, ip: client.ip, network: client.network } : super.sender(peer, headers);
+  }
+}
+
+export const addressResolverFor = ({ trustedProxies, clientIpHeader }: Config): ClientAddressResolver =>
+  clientIpHeader ? new NamedHeaderResolver(trustedProxies, clientIpHeader) : new ClientAddressResolver(trustedProxies);

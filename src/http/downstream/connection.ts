@@ -5,7 +5,7 @@ import type { Peer } from './client-address.js';
 import { ClientSocket } from './client-socket.js';
 
 /** A client's deadline moves by 1 ms for this many bytes, so 8 KB a second keeps a transfer alive. */
-const BYTES_PER_MILLISECOND = 8.192;
+export const BYTES_PER_MILLISECOND = 8.192;
 
 /** After our last answer, the client's late bytes are read for this long, lest a reset destroy the answer. */
 export const LINGER_MS = 2000;

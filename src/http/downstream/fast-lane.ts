@@ -5,8 +5,7 @@ import { type Batched, batch } from '../batch.js';
 import { WriteBuffer } from '../write-buffer.js';
 import type { ClientSocket, SocketReader } from './client-socket.js';
 import type { Connection } from './connection.js';
-import type { GeneralLane } from './general-lane.js';
-import type { LaneContext } from './lane-context.js';
+import type { Lane, LaneContext } from './lane-context.js';
 import { Recogniser } from './recogniser.js';
 import { CHUNKED, encodeReply, headText, lengthLine } from './wire.js';
 
@@ -27,7 +26,7 @@ export class FastLane implements Client, Batched, SocketReader {
   readonly #connection: Connection;
   readonly #socket: ClientSocket;
   readonly #context: LaneContext;
-  readonly #generalLane: GeneralLane;
+  readonly #nextLane: Lane;
   readonly #recogniser: Recogniser;
   readonly #writeBuffer: WriteBuffer;
   #exchange: Exchange | undefined;
@@ -39,12 +38,12 @@ export class FastLane implements Client, Batched, SocketReader {
   /** The last answer is complete, and the connection closes once that is flushed. */
   #isFinished = false;
 
-  constructor(connection: Connection, context: LaneContext, generalLane: GeneralLane) {
+  constructor(connection: Connection, context: LaneContext, nextLane: Lane) {
     const { header_size, body_size } = context.dispatcher.context.limits;
     this.#connection = connection;
     this.#socket = connection.socket;
     this.#context = context;
-    this.#generalLane = generalLane;
+    this.#nextLane = nextLane;
     this.#recogniser = new Recogniser({ headSize: header_size, bodySize: Math.min(body_size, MAX_BODY_BYTES) });
     this.#writeBuffer = new WriteBuffer(this.#socket, this.#socket.descriptor);
     this.#socket.startReading(this);
@@ -158,6 +157,6 @@ export class FastLane implements Client, Batched, SocketReader {
     this.flush();
     this.#socket.stopReading(this.#recogniser.unread);
     this.#connection.enter('receiving');
-    this.#generalLane.adopt(this.#connection);
+    this.#nextLane.adopt(this.#connection, this.#method === '');
   }
 }

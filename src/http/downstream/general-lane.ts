@@ -8,18 +8,14 @@ import { type BodyEvents, IncomingBody } from './incoming-body.js';
 import type { LaneContext, ParsedRequest } from './lane-context.js';
 import { LaneMessage } from './message.js';
 import { ParserFeed } from './parser-feed.js';
+import { BAD_EXPECT, BAD_HOST, BAD_TARGET, HEAD_TOO_LARGE, MALFORMED } from './request-rules.js';
 import { ResponseClient } from './response-client.js';
 import { TunnelClient } from './tunnel.js';
 import { encodeLastReply } from './wire.js';
 
 const ABSOLUTE_TARGET = /^https?:\/\/([^/?#]*)\/?(.*)$/i;
 
-const MALFORMED = refusal('bad_request', { detail: 'This is not valid HTTP.' });
-const BAD_HOST = refusal('bad_request', { detail: 'There must be one valid Host header.' });
-const BAD_TARGET = refusal('bad_request', { detail: 'The target must be a path.' });
-const BAD_EXPECT = refusal('bad_request', { detail: 'The only expectation is 100-continue.' });
 const BAD_CODING = refusal('unsupported_body', { detail: 'The only transfer coding is chunked.' });
-const HEAD_TOO_LARGE = refusal('too_large', { status: 431, detail: 'The headers are too large.' });
 
 interface LaneConnection {
   readonly connection: Connection;

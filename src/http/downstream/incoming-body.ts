@@ -11,7 +11,7 @@ export interface BodyEvents {
   onRead(): void;
 }
 
-/** A request's body in the general lane. However it was cut up, its reader gets all that has come as one piece. */
+/** A request's body that is streamed. However it was cut up, its reader gets all that has come as one piece. */
 export class IncomingBody implements BodyStream {
   readonly length: number | undefined;
   received = 0;
@@ -44,6 +44,11 @@ export class IncomingBody implements BodyStream {
   add(chunk: Buffer): void {
     this.received += chunk.length;
     this.#waiting.add(chunk);
+  }
+
+  /** All of a body that has ended before it was opened. Undefined if it is empty. */
+  takeWhole(): Buffer | undefined {
+    return this.received > 0 ? this.#waiting.take() : undefined;
   }
 
   /** Gives the reader what has come, if it has asked. `complete` says that no more will. */

@@ -15,7 +15,12 @@ export interface ParsedRequest {
   version?: string;
 }
 
-/** Where the two lanes meet: from here on, nothing can tell which one a request came by. */
+/** Takes over a connection as a stream. `isNew` says that it has carried no request yet. */
+export interface Lane {
+  adopt(connection: Connection, isNew: boolean): void;
+}
+
+/** Where the lanes meet: from here on, nothing can tell which one a request came by. */
 export class LaneContext {
   dispatcher: Dispatcher;
   addresses: ClientAddressResolver;

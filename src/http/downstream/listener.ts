@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, Socket } from 'node:net';
-import { type SecureContext, TLSSocket } from 'node:tls';
+import { TLSSocket, type TLSSocketOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { Config, Limits } from '../../config/config.js';
 import type { Address } from '../../config/schemas.js';
@@ -16,11 +16,13 @@ import type { SharedMemory } from '../../lib/shared-memory.js';
 import type { Dispatcher } from '../../pipeline/dispatcher.js';
 import { type Metrics, refusal } from '../../sdk/index.js';
 import { batch } from '../batch.js';
-import { ClientAddressResolver } from './client-address.js';
+import { addressResolverFor } from './client-address.js';
 import { Connection } from './connection.js';
 import { FastLane } from './fast-lane.js';
 import { GeneralLane } from './general-lane.js';
-import { LaneContext } from './lane-context.js';
+import type { Http2Lane } from './http2/lane.js';
+import { type Lane, LaneContext } from './lane-context.js';
+import type { ProxyHeaderReader } from './proxy-protocol/reader.js';
 import { encodeLastReply } from './wire.js';
 
 /** The kernel lowers this to its own limit, net.core.somaxconn. */
@@ -33,8 +35,14 @@ const ignore = () => {};
 
 const asStream = (accepted: TcpHandle | Socket) => (accepted instanceof Socket ? accepted : socketOn(accepted));
 
-function secured(plain: Socket, secureContext: SecureContext): TLSSocket {
-  const options = { isServer: true, secureContext, ALPNProtocols: ['http/1.1'], highWaterMark: HIGH_WATER_MARK };
+function secured(plain: Socket, { context, contextFor }: NonNullable<Config['tls']>, offersHttp2: boolean): TLSSocket {
+  const options: TLSSocketOptions & { highWaterMark: number } = {
+    isServer: true,
+    secureContext: context,
+    SNICallback: contextFor && ((host, done) => done(null, contextFor(host))),
+    ALPNProtocols: offersHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'],
+    highWaterMark: HIGH_WATER_MARK,
+  };
   return new TLSSocket(plain.on('error', ignore), options);
 }
 
@@ -47,7 +55,11 @@ interface ListenerOptions {
 export class Listener {
   readonly #server: Server;
   readonly #context: LaneContext;
-  readonly #generalLane: GeneralLane;
+  readonly #metrics: Metrics;
+  /** Takes the connections that the fast lane does not. */
+  #nextLane: Lane;
+  #http2: Http2Lane | undefined;
+  #proxyHeaders: ProxyHeaderReader | undefined;
   /** Not a Set, whose outgrown tables would keep closed connections alive until a full garbage collection. */
   readonly #connections: Connection[] = [];
   /** Open connections on all workers. */
@@ -57,16 +69,17 @@ export class Listener {
 
   constructor(config: Config, dispatcher: Dispatcher, { memory, metrics }: ListenerOptions) {
     this.#config = config;
-    this.#context = new LaneContext(dispatcher, new ClientAddressResolver(config.trustedProxies));
-    this.#generalLane = new GeneralLane(this.#context, !config.fastLane);
+    this.#context = new LaneContext(dispatcher, addressResolverFor(config));
+    this.#metrics = metrics;
+    this.#nextLane = new GeneralLane(this.#context, !config.fastLane);
     this.#total = new Int32Array(memory.block('connections', 4));
     this.#server = createServer({ highWaterMark: HIGH_WATER_MARK, noDelay: true });
-    this.#server.on('connection', (socket) => this.#accept(socket, socket.remoteAddress ?? ''));
+    this.#server.on('connection', (socket) => this.#onConnection(socket, socket.remoteAddress ?? ''));
     metrics.gauge('sluice_connections', 'Open client connections.', {}, () => this.connections);
   }
 
   get connections(): number {
-    return this.#connections.length;
+    return this.#connections.length + (this.#proxyHeaders?.waiting ?? 0);
   }
 
   get address(): AddressInfo {
@@ -80,8 +93,9 @@ export class Listener {
 
   /** `usesHandles` is the result of `handlesWork()`. If false, connections come through Node's public API. */
   async listen(where: Address | { fd: number }, usesHandles: boolean): Promise<void> {
+    await this.#loadProtocols();
     await once(this.#server.listen({ ...where, backlog: BACKLOG }, BACKLOG), 'listening');
-    if (usesHandles) acceptHandles(this.#server, (handle) => this.#accept(handle, remoteAddressOf(handle)));
+    if (usesHandles) acceptHandles(this.#server, (handle) => this.#onConnection(handle, remoteAddressOf(handle)));
     this.#server.on('error', this.#context.dispatcher.context.onError);
     this.#sweepByLimits();
   }
@@ -93,8 +107,9 @@ export class Listener {
     this.#config = config;
     context.dispatcher = dispatcher;
     if (!isDeepStrictEqual(old.limits, config.limits)) this.#sweepByLimits();
-    if (isDeepStrictEqual(old.trustedProxies, config.trustedProxies)) return;
-    context.addresses = new ClientAddressResolver(config.trustedProxies);
+    if (isDeepStrictEqual(old.trustedProxies, config.trustedProxies) && old.clientIpHeader === config.clientIpHeader)
+      return;
+    context.addresses = addressResolverFor(config);
     for (const connection of this.#connections) connection.peer = context.addresses.peer(connection.peer.ip);
   }
 
@@ -107,6 +122,7 @@ export class Listener {
 
   close(): void {
     clearInterval(this.#sweeper);
+    this.#proxyHeaders?.close();
     for (const { socket } of this.#connections) socket.destroy();
   }
 
@@ -114,13 +130,37 @@ export class Listener {
     return this.#config.limits;
   }
 
+  async #loadProtocols(): Promise<void> {
+    if (this.#config.http2) {
+      const { Http2Lane } = await import('./http2/lane.js');
+      this.#http2 = new Http2Lane(this.#context, this.#nextLane, this.#metrics);
+      this.#nextLane = this.#http2;
+    }
+    if (this.#config.proxyProtocol) {
+      const { ProxyHeaderReader } = await import('./proxy-protocol/reader.js');
+      this.#proxyHeaders = new ProxyHeaderReader(this.#metrics, this.#context.dispatcher.context.onError);
+    }
+  }
+
+  #onConnection(accepted: TcpHandle | Socket, remoteAddress: string): void {
+    const reader = this.#proxyHeaders;
+    if (!reader || !this.#context.addresses.peer(remoteAddress).trusted) {
+      this.#accept(accepted, remoteAddress);
+      return;
+    }
+    const socket = asStream(accepted);
+    if (reader.waiting >= this.#limits.connections) socket.destroy();
+    else reader.read(socket, remoteAddress, (client) => this.#accept(socket, client));
+  }
+
   #accept(accepted: TcpHandle | Socket, remoteAddress: string): void {
-    const { tls, fastLane } = this.#config;
+    const { tls, fastLane, http2 } = this.#config;
     batch.onAccept();
     const others = Atomics.add(this.#total, 0, 1);
     const isRefused = others >= this.#limits.connections;
     const plain = fastLane && !isRefused ? accepted : asStream(accepted);
-    const source = tls ? secured(asStream(plain), tls.context) : plain;
+    // The refusal below is written in HTTP/1.1.
+    const source = tls ? secured(asStream(plain), tls, http2 && !isRefused) : plain;
     const connection = new Connection(source, this.#context.addresses.peer(remoteAddress), !!tls, this.#onClosed);
     connection.index = this.#connections.push(connection) - 1;
 
@@ -129,9 +169,9 @@ export class Listener {
       // A refused connection lingers like any other, up to twice the connection limit.
       if (others >= 2 * this.#limits.connections) connection.stream.destroySoon();
     } else if (fastLane) {
-      new FastLane(connection, this.#context, this.#generalLane);
+      new FastLane(connection, this.#context, this.#nextLane);
     } else {
-      this.#generalLane.adopt(connection);
+      this.#nextLane.adopt(connection, true);
     }
   }
 
@@ -151,6 +191,7 @@ export class Listener {
     clearInterval(this.#sweeper);
     // Even a late sweep counts as one interval, so that clients do not time out because this worker was busy.
     this.#sweeper = setInterval(() => {
+      this.#http2?.sweep(interval, this.#limits);
       for (const connection of this.#connections) {
         if (connection.isOverdue(interval, this.#limits, this.#context.draining)) connection.socket.destroy();
       }

@@ -4,6 +4,7 @@ import { ByteBuffer } from '../../lib/byte-buffer.js';
 import { HIGH_WATER_MARK } from '../../lib/node-internals.js';
 import type { Connection } from './connection.js';
 import type { LaneMessage } from './message.js';
+import { escapeHighBytes } from './request-rules.js';
 
 /** Reading pauses when this much is buffered behind the current request. Until then, a disconnect is noticed. */
 const MAX_READ_AHEAD_BYTES = 64 * 1024;
@@ -131,9 +132,6 @@ function endOfEmptyLine(bytes: Buffer): number {
   return at < 0 ? bytes.length : at + 3;
 }
 
-/** node:http refuses a target with bytes above ASCII. Routes and the shop get it as a browser would have sent it. */
-function percentEncoded(line: Buffer): Buffer {
-  if (isAscii(line)) return line;
-  const encode = (byte: string) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`;
-  return Buffer.from(line.toString('latin1').replace(/[\x80-\xff]/g, encode), 'latin1');
-}
+/** node:http refuses a target with bytes above ASCII. */
+const percentEncoded = (line: Buffer): Buffer =>
+  isAscii(line) ? line : Buffer.from(escapeHighBytes(line.toString('latin1')), 'latin1');
