@@ -19,10 +19,16 @@ function chooserAmong(all: readonly { cert?: string; context: SecureContext }[])
   return (host: string) => (/^\w[\w.-]*$/.test(host) ? (find(host, false) ?? find(host, true)) : undefined);
 }
 
+/** OpenSSL keeps one certificate for each kind of key, so the first would stay on offer beside one of another kind. */
+const haveOneKindOfKey = (all: readonly { cert?: string }[]) =>
+  all.length === 1 ||
+  new Set(all.map(({ cert = '' }) => new X509Certificate(cert).publicKey.asymmetricKeyType)).size <= 1;
+
 /** One certificate or several. `context` is the first one's, for clients that name no host or an unknown one. */
 export const certificates = (folder: string) =>
   oneOrMore(listenerTls(folder))
     .refine((all) => all.length <= MAX_CERTIFICATES, `expected at most ${MAX_CERTIFICATES} certificates`)
+    .refine(haveOneKindOfKey, 'expected certificates with one kind of key: all RSA, or all ECDSA')
     .transform((all) => ({
       files: all.flatMap(({ files }) => files),
       cert: all.map(({ cert }) => cert).join('\n'),
