@@ -1,9 +1,8 @@
 // Load at a fixed rate. A request's time counts from when it was due, so a stall cannot hide by slowing the sender.
 import { once } from 'node:events';
-import { connect } from 'node:net';
 import { createHistogram } from 'node:perf_hooks';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { inParallel, until } from '../test/support/wait.js';
+import { atRate, connectForAnswers } from './open-loop.js';
 
 const BROWSER = [
   'Host: shop.example',
@@ -30,36 +29,19 @@ export async function arrive(port, { total, rate, connections = 512 }, requestAt
   const [latency, afterRush] = [createHistogram(), createHistogram()];
   const statuses = {};
   const idle = [];
-  let [sent, answered, failure] = [0, 0];
-  let [began, ended] = [0, 0];
+  let [answered, began, ended, failure] = [0, 0, 0];
 
-  function sendWhatIsDue() {
-    const due = Math.min(total, ((performance.now() - began) * rate) / 1000);
-    while (sent < due && idle.length > 0) {
-      const line = idle.shift();
-      line.dueAt = began + (sent * 1000) / rate;
-      line.socket.write(requestAt(sent++), 'latin1');
-    }
-  }
-
-  const buffer = Buffer.alloc(2 ** 16);
   const lines = await inParallel(connections, 16, async () => {
-    const line = { missing: 0 };
-    function callback(length) {
-      if (line.missing === 0) {
-        const head = buffer.toString('latin1', 0, buffer.indexOf('\r\n\r\n') + 4);
-        statuses[head.slice(9, 12)] = (statuses[head.slice(9, 12)] ?? 0) + 1;
-        line.missing = head.length + Number(/\ncontent-length: (\d+)/i.exec(head)[1]);
-      }
-      line.missing -= length;
-      if (line.missing > 0) return;
+    const line = {};
+    line.socket = connectForAnswers(port, (answer) => {
+      const status = answer.slice(9, 12);
+      statuses[status] = (statuses[status] ?? 0) + 1;
       const micros = Math.ceil(1000 * (performance.now() - line.dueAt)) || 1;
       latency.record(micros);
       if (line.dueAt > began + RUSH) afterRush.record(micros);
       if (++answered === total) ended = performance.now();
       idle.push(line);
-    }
-    line.socket = connect({ port, host: '127.0.0.1', noDelay: true, onread: { buffer, callback } });
+    });
     line.socket.on('error', () => {}).on('close', () => (failure ??= new Error('the gateway closed a connection')));
     await once(line.socket, 'connect');
     idle.push(line);
@@ -67,10 +49,11 @@ export async function arrive(port, { total, rate, connections = 512 }, requestAt
   });
 
   began = performance.now();
-  while (sent < total && !failure) {
-    sendWhatIsDue();
-    await sleep(1);
-  }
+  await atRate({ rate, total, maySend: () => idle.length > 0, hasFailed: () => failure }, (dueAt, index) => {
+    const line = idle.shift();
+    line.dueAt = dueAt;
+    line.socket.write(requestAt(index), 'latin1');
+  });
   await until(() => answered === total || failure);
   if (failure) throw failure;
   for (const { socket } of lines) socket.destroy();

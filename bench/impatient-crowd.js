@@ -1,5 +1,5 @@
-import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { atRate, connectForAnswers } from './open-loop.js';
 
 const MAX_CONNECTIONS = 8000;
 
@@ -15,19 +15,14 @@ export async function arrive(ports, { rate, seconds, patience = 1000 }) {
   const log = Array.from({ length: seconds }, () => ({ sent: 0, ok: 0 }));
 
   function open(index) {
-    const socket = connect({ port: ports[index], host: '127.0.0.1', noDelay: true }).setEncoding('latin1');
-    const line = { socket, text: '', second: undefined, timer: undefined };
-    sockets.add(socket);
-    socket.on('error', () => {}).on('close', () => sockets.delete(socket));
-    socket.on('data', (chunk) => {
-      line.text += chunk;
-      const headEnd = line.text.indexOf('\r\n\r\n');
-      if (headEnd < 0 || line.text.length < headEnd + 4 + Number(/content-length: (\d+)/i.exec(line.text)[1])) return;
-      if (line.text.startsWith('HTTP/1.1 200')) line.second.ok++;
-      line.text = '';
+    const line = { second: undefined, timer: undefined };
+    const socket = connectForAnswers(ports[index], (answer) => {
+      if (answer.startsWith('HTTP/1.1 200')) line.second.ok++;
       clearTimeout(line.timer);
       idle[index].push(line);
     });
+    line.socket = socket.on('error', () => {}).on('close', () => sockets.delete(socket));
+    sockets.add(socket);
     return line;
   }
 
@@ -42,11 +37,9 @@ export async function arrive(ports, { rate, seconds, patience = 1000 }) {
     second.sent++;
   }
 
-  const start = performance.now();
-  for (let count = 0, elapsed = 0; elapsed < seconds; elapsed = (performance.now() - start) / 1000) {
-    while (count < elapsed * rate) send(count++ % ports.length, log[Math.floor(elapsed)]);
-    await sleep(1);
-  }
+  await atRate({ rate, total: rate * seconds }, (_dueAt, count) =>
+    send(count % ports.length, log[Math.floor(count / rate)]),
+  );
   await sleep(patience);
   for (const socket of sockets) socket.destroy();
   return log;

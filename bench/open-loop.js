@@ -1,4 +1,4 @@
-// A client that sends each request when it is due, however many are still unanswered.
+// Sending each request when it is due, however many are still unanswered.
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -6,12 +6,43 @@ import { inParallel } from '../test/support/wait.js';
 
 const buffer = Buffer.alloc(2 ** 16);
 
+/** A socket that gives `onAnswer` each whole answer as text. One comes at a time, and has a Content-Length. */
+export function connectForAnswers(port, onAnswer) {
+  let text = '';
+  /** Of the whole answer, once its head has come. */
+  let size;
+  function callback(length) {
+    text += buffer.toString('latin1', 0, length);
+    size ??= sizeOf(text);
+    if (size === undefined || text.length < size) return;
+    const answer = text;
+    [text, size] = ['', undefined];
+    onAnswer(answer);
+  }
+  return connect({ port, host: '127.0.0.1', noDelay: true, onread: { buffer, callback } });
+}
+
+function sizeOf(text) {
+  const headEnd = text.indexOf('\r\n\r\n');
+  return headEnd < 0 ? undefined : headEnd + 4 + Number(/\ncontent-length: (\d+)/i.exec(text)[1]);
+}
+
+/** Calls `send(dueAt, index)` `total` times, at `rate` a second. While `maySend` is false, what is due waits. */
+export async function atRate({ rate, total, maySend = () => true, hasFailed = () => false }, send) {
+  const began = performance.now();
+  const dueAt = (index) => began + (index * 1000) / rate;
+  for (let sent = 0; sent < total && !hasFailed(); await sleep(1)) {
+    for (const now = performance.now(); sent < total && dueAt(sent) <= now && maySend(); sent++)
+      send(dueAt(sent), sent);
+  }
+}
+
 function write(line, request, onAnswer) {
   line.onAnswer = onAnswer;
   line.socket.write(request, 'latin1');
 }
 
-/** One request at a time on each connection. Every answer must have a Content-Length. */
+/** One request at a time on each connection. */
 export class OpenLoopClient {
   unanswered = 0;
   failure;
@@ -46,12 +77,8 @@ export class OpenLoopClient {
   }
 
   /** Calls `send` at `rate` a second, with the time at which that call was due. */
-  async atRate(rate, seconds, send) {
-    const began = performance.now();
-    const dueAt = (index) => began + (index * 1000) / rate;
-    for (let sent = 0; sent < rate * seconds && !this.failure; await sleep(1)) {
-      for (const now = performance.now(); sent < rate * seconds && dueAt(sent) <= now; ) send(dueAt(sent++));
-    }
+  atRate(rate, seconds, send) {
+    return atRate({ rate, total: rate * seconds, hasFailed: () => this.failure }, send);
   }
 
   close() {
@@ -59,13 +86,8 @@ export class OpenLoopClient {
   }
 
   #connect() {
-    const line = { answer: '', onAnswer: undefined };
-    const callback = (length) => {
-      const answer = line.answer + buffer.toString('latin1', 0, length);
-      const head = answer.indexOf('\r\n\r\n') + 4;
-      const isWhole = head >= 4 && answer.length >= head + Number(/\ncontent-length: (\d+)/i.exec(answer)?.[1]);
-      line.answer = isWhole ? '' : answer;
-      if (!isWhole) return;
+    const line = { onAnswer: undefined };
+    line.socket = connectForAnswers(this.#port, (answer) => {
       const { onAnswer } = line;
       line.onAnswer = undefined;
       this.unanswered--;
@@ -73,8 +95,7 @@ export class OpenLoopClient {
       else if (this.#nextUnsent < this.#unsent.length) write(line, ...this.#unsent[this.#nextUnsent++]);
       else this.#idle.push(line);
       onAnswer(answer);
-    };
-    line.socket = connect({ port: this.#port, host: '127.0.0.1', onread: { buffer, callback } });
+    });
     line.socket.on('error', (error) => (this.failure ??= error));
     line.socket.on('close', () => {
       this.#open.delete(line);
