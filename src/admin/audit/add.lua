@@ -5,7 +5,7 @@
 -- Returns  0, having added nothing, if Redis has lost some of what this writer sent; otherwise 1
 
 local LINES, BYTES, MARK = unpack(KEYS)
-local MARK_LIFETIME_S = 86400
+local MARK_LIFETIME_MS = 86400000
 local max_bytes, mark = tonumber(ARGV[1]), tonumber(ARGV[2])
 
 if tonumber(redis.call('GET', MARK) or 0) < mark then return 0 end
@@ -18,5 +18,5 @@ while bytes > max_bytes do
   bytes = oldest and bytes - #oldest or 0
 end
 redis.call('SET', BYTES, bytes)
-redis.call('SET', MARK, mark + 1, 'EX', MARK_LIFETIME_S)
+redis.call('SET', MARK, mark + 1, 'PX', MARK_LIFETIME_MS)
 return 1
