@@ -12,5 +12,6 @@ export const NOT_SETTLED: Partial<Record<ResultCode, [status: number, detail: st
   ended: [410, 'The sale has been archived.'],
   already_sold: [409, 'The claim is sold. To put its units back on sale, release it with {"refund": true}.'],
   refund_due: [409, 'The claim had lost its units, and they cannot be taken again. Refund the buyer.'],
+  changed: [409, 'The claim has changed meanwhile, so it was left alone. Look at it again.'],
   refunded: [409, 'The claim has been refunded.'],
 };

@@ -28,13 +28,23 @@ const idText = z.union(
   'expected text of 1 to 1024 characters',
 );
 
+const version = z.string().min(1).max(100).optional().describe("The claim's `version`, from a look-up");
+
+/** Other members are ignored, since a caller may pass on a whole notification. */
+const settleOptions = z.object({ if_version: version });
+
 const releaseOptions = z
   .strictObject({
     refund: z.union([z.boolean(), z.stringbool()]).default(false),
     quantity: z.preprocess(fromQuery, count(1, MAX_REFUND_QUANTITY)).optional(),
     key: idText.optional(),
     sku: idText.optional(),
+    if_version: version,
   })
+  .refine(
+    ({ quantity, if_version }) => !(quantity && if_version),
+    'expected "key", not "if_version", beside "quantity"',
+  )
   .refine(({ refund, quantity }) => refund || quantity === undefined, 'expected "refund": true beside "quantity"')
   .refine(({ quantity, key, sku }) => quantity ?? !(key ?? sku), 'expected "quantity" beside "key" or "sku"');
 
@@ -53,6 +63,12 @@ const MAY_BE_REFUNDED = new AdminProblem(
   503,
   'store_unavailable',
   'The store did not answer, and the refund may have counted. Only a request with a "key" is safe to repeat.',
+);
+
+const NOT_FOR_ORDERS = new AdminProblem(
+  400,
+  'bad_request',
+  'if_version: only a claim has a version, so settle it by its id',
 );
 
 const NO_CLAIM = new AdminProblem(404, 'not_found', 'There is no such claim in any sale of this gateway.');
@@ -84,16 +100,19 @@ async function audited(
 export function settlementRoutes(ledger: LiveLedger): AdminRoute[] {
   const { finder, refunds } = ledger.saleClients;
 
-  async function settle(target: SettlementTarget, how: SettlementAction, call: AdminCall) {
+  async function settle(target: SettlementTarget, how: SettlementAction, input: unknown, call: AdminCall) {
+    const { if_version } = readInput(settleOptions, input);
+    if (if_version && 'order' in target) throw NOT_FOR_ORDERS;
     const found = await finder.ofTarget(target);
-    const run = async () => ({ ...found, results: await report(found.clients, target, { how }, { durable: false }) });
+    const what = { how, if_version };
+    const run = async () => ({ ...found, results: await report(found.clients, target, what, { durable: false }) });
     return answer(target, await audited(target, found, call, run));
   }
 
   async function release(target: SettlementTarget, input: unknown, call: AdminCall) {
     const { refund, quantity, key, sku } = readInput(releaseOptions, input);
     const part = quantity && partOf('refund', { quantity, key: key ?? uniqueId(), sku });
-    if (!part) return settle(target, refund ? 'refund' : 'release', call);
+    if (!part) return settle(target, refund ? 'refund' : 'release', input, call);
     const answers = await audited(target, await finder.ofTarget(target), call, () => refunds.tryNow(target, part));
     return answer(target, answers, key ? UNAVAILABLE : MAY_BE_REFUNDED);
   }
@@ -117,13 +136,17 @@ export function settlementRoutes(ledger: LiveLedger): AdminRoute[] {
     const what = kind === 'claim' ? 'a claim' : "an order's claims";
     const spec = (action: string, summary: string) => ({
       ...{ method: 'POST', path: `/v1/${kind}s/:id/${action}`, routine: true, summary },
+      body: kind === 'claim' ? settleOptions : undefined,
       answer: kind === 'claim' ? claimSchema : z.object({ claims: z.array(claimSchema) }),
     });
     return [
-      { ...spec('confirm', `Sell ${what}`), handle: ({ id }, _input, call) => settle(target(id), 'confirm', call) },
+      {
+        ...spec('confirm', `Sell ${what}`),
+        handle: ({ id }, input, call) => settle(target(id), 'confirm', input, call),
+      },
       {
         ...spec('cancel', `Give back the units of ${what}, even if sold`),
-        handle: ({ id }, _input, call) => settle(target(id), 'cancel', call),
+        handle: ({ id }, input, call) => settle(target(id), 'cancel', input, call),
       },
       {
         ...spec('release', `Give back the unsold units of ${what}, or record a refund`),

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { typeOf } from '../../ledger/events/message.js';
 import { type SaleEvent, seqOf } from '../../ledger/model/events.js';
-import { CLAIM_STATES, type Claim, saleOf } from '../../ledger/model/records.js';
+import { CLAIM_STATES, type Claim, saleOf, versionOf } from '../../ledger/model/records.js';
 import { describeClaim } from '../../ledger/model/summary.js';
 import type { SearchHit, SearchResult } from '../../ledger/search/claim-search.js';
 import { GAP_REASONS } from '../../ledger/search/source.js';
@@ -14,6 +14,7 @@ const eventSchema = z.object({
 });
 
 const foundClaimSchema = claimSchema.extend({
+  version: z.string().describe('Send it as `if_version`, to settle the claim only if it has not changed'),
   checked_out: z.boolean().describe('It belongs to an order, and no longer to a cart'),
   queue: z.object({ place: z.int(), ahead: z.int().nullable() }).nullable(),
   history: z.array(eventSchema),
@@ -38,6 +39,7 @@ function queueOf({ claim: { state, place }, sale }: SearchHit) {
 
 const describeHit = (hit: SearchHit): z.output<typeof foundClaimSchema> => ({
   ...describeClaim(hit.claim),
+  version: versionOf(hit.claim),
   checked_out: hit.claim.checked_out === true,
   queue: queueOf(hit),
   history: hit.history.events.map(describeEvent),

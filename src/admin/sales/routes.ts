@@ -39,7 +39,7 @@ const claimsQuery = z.strictObject({
 const whole = (min: number) =>
   z.preprocess((value) => (typeof value === 'string' && /^-?\d+$/.test(value) ? Number(value) : value), count(min));
 
-const restockInput = z.strictObject({ stock: whole(0) });
+const restockInput = z.strictObject({ stock: whole(0), if_stock: whole(0).optional() });
 
 const adjustInput = z.strictObject({
   delta: whole(-MAX_DELTA),
@@ -50,6 +50,7 @@ const REMOVED = new AdminProblem(404, 'not_found', 'The sale has been removed. T
 
 const NOT_CHANGED: typeof NOT_SETTLED = {
   ...NOT_SETTLED,
+  changed: [409, 'The stock has changed meanwhile, so it was left alone. Look at the sale again.'],
   key_reused: [409, 'This key has been used with another delta. Give each adjustment a key of its own.'],
 };
 

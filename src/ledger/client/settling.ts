@@ -25,7 +25,7 @@ export const selectorOf = (target: SettlementTarget): ClaimSelector =>
 export function report(
   clients: readonly SaleClient[],
   target: SettlementTarget,
-  what: SettlementReport,
+  what: SettlementReport & { if_version?: string },
   { durable }: { durable: boolean },
 ): Promise<(CommandResult | undefined)[]> {
   const reporting = clients.map(({ sync }) => {

@@ -84,14 +84,14 @@ export type Command =
       answer?: string;
     }
   | { op: 'doubt'; id: string; attempt: string }
-  | (ClaimSelector & SettlementReport & { op: 'settle'; per_user: number; keep?: true })
+  | (ClaimSelector & SettlementReport & { op: 'settle'; per_user: number; keep?: true; if_version?: string })
   | (ClaimSelector & PartialRefund & { op: 'refund'; keep?: true })
   | (ClaimSelector & { op: 'expect'; attempt: string; at?: number; within: number; per_user: number })
   | (ClaimSelector & { op: 'unexpect'; attempt: string })
   | { op: 'undo'; id: string }
   | { op: 'pause'; paused: boolean }
   | { op: 'shop_sold_out'; seq: number }
-  | { op: 'restock'; stock: number; at?: number }
+  | { op: 'restock'; stock: number; at?: number; if_stock?: number }
   | { op: 'adjust'; delta: number; key: string }
   | AnnounceCommand
   | { op: 'archive'; force?: true }
@@ -125,6 +125,7 @@ export type ResultCode =
   | 'events_unread'
   | 'not_archived'
   | 'overtaken'
+  | 'changed'
   // The step was not run or does not count yet, because the index, a campaign's count or the database was not to be had.
   | 'try_again';
 

@@ -130,6 +130,9 @@ export const orderKey = (order: string): string => order.toLowerCase().replace(/
 
 export const saleOf = (claimId: string): string => claimId.split('.', 1)[0] as string;
 
+/** Tells whether a claim has changed since it was read. A timeout changes the state, and leaves `rev` alone. */
+export const versionOf = ({ rev, state }: Claim): string => `${rev}-${state}`;
+
 /** What the shop, a payment provider or an operator says of an order. */
 export interface SettlementReport {
   /** `doubt` is a `confirm` that may or may not have counted. */

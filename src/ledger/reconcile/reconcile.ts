@@ -1,6 +1,7 @@
 import { type SaleConfig, skusOf } from '../../config/sales.js';
 import { OperatorError } from '../../lib/errors.js';
-import { type Claim, isTaken } from '../model/records.js';
+import { isPutOff } from '../model/commands.js';
+import { type Claim, isTaken, versionOf } from '../model/records.js';
 import type { OperatorSales } from '../operator/sales.js';
 import type { Store } from '../stores/store.js';
 import { type CompareOptions, type Comparison, compare, type Difference } from './compare.js';
@@ -43,13 +44,13 @@ export async function reconcile(
       continue;
     }
     // A payment may have reached the claim since it was read, and the file knows nothing of that.
-    const { code, found } = await store.apply(sale.name, { op: 'find', id });
-    if (code !== 'ok') throw new OperatorError(`${sale.name} was lost or archived meanwhile; run the command again`);
-    const isUnchanged = found?.some((claim) => claim.id === id && claim.rev === doubts.get(id)?.rev) === true;
-    const step = { op: 'settle', id, how, per_user: sale.per_user } as const;
-    const result = isUnchanged ? await store.apply(sale.name, step) : undefined;
-    const settled = result?.code === 'ok';
-    if (settled) onSettled?.(doubts.get(id) as Claim, result.claims);
+    const doubt = doubts.get(id) as Claim;
+    const step = { op: 'settle', id, how, per_user: sale.per_user, if_version: versionOf(doubt) } as const;
+    const result = await store.apply(sale.name, step);
+    if (isPutOff(result) || result.code === 'ended')
+      throw new OperatorError(`${sale.name} was lost or archived meanwhile; run the command again`);
+    const settled = result.code === 'ok';
+    if (settled) onSettled?.(doubt, result.claims);
     const changed = { settlement: null, detail: `${detail}, but the claim has just changed; run the command again` };
     differences.push({ ...difference, ...(!settled && changed), settled });
   }

@@ -1,5 +1,5 @@
 import type { ClaimSelector, Command, ResultCode } from '../../model/commands.js';
-import { type Claim, isPaid, isUnanswered, MAX_CALLBACKS, orderKey } from '../../model/records.js';
+import { type Claim, isPaid, isUnanswered, MAX_CALLBACKS, orderKey, versionOf } from '../../model/records.js';
 import { applyNews, keepRefund, keepReport } from './news.js';
 import { refundOneOf } from './refunds.js';
 import { checkUnits, sell } from './rules.js';
@@ -61,8 +61,10 @@ export const settlingSteps: Steps<'ordered' | 'settle' | 'refund' | 'expect' | '
   },
 
   settle(step, input) {
-    const { order, how, at, heard = step.now } = input;
+    const { order, how, at, heard = step.now, if_version } = input;
     const claims = namedClaims(step, input);
+    if (if_version && claims.some((claim) => versionOf(claim) !== if_version))
+      return showLatest(step, claims, 'changed');
     const codes = claims.map((claim) => settlers[how](step, claim, input, input.per_user));
     if (input.keep && order !== undefined && mayGetMore(step, claims)) {
       keepReport(step, order, { how, at, heard: Math.min(heard, step.now) });

@@ -138,8 +138,9 @@ const transitions: Steps<Command['op']> = {
     return 'ok';
   },
 
-  restock(step, { stock, at }) {
+  restock(step, { stock, at, if_stock }) {
     const { sale } = step;
+    if (if_stock !== undefined && if_stock !== sale.stock) return 'changed';
     const changesSomething = stock !== sale.stock || !sale.pinned || sale.shop_sold_out;
     const isDue = at === undefined ? changesSomething : at > (sale.restocked_at ?? 0);
     if (isDue) recordSupply(step, 'restocked', { stock, pinned: true, restocked_at: at ?? sale.restocked_at });
