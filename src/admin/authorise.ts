@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { tokensOf } from '../config/admin.js';
 import { type AdminConfig, isLoopback } from '../config/config.js';
+import { senderAt } from '../fields/request.js';
 import { throttleLog } from '../lib/throttle.js';
 import { type AdminCaller, AdminProblem } from '../sdk/admin.js';
 import type { Log } from '../sdk/index.js';
@@ -29,6 +30,12 @@ const digest = (token: string) => hash('sha256', token);
 
 const offeredIn = ({ headers }: IncomingMessage) => /^Bearer +(.*)$/i.exec(headers.authorization ?? '')?.[1];
 
+/** An IPv6 client has a whole /64 to itself. A port that listens on `::` sees an IPv4 client as `::ffff:192.0.2.1`. */
+function addressOf({ socket: { remoteAddress = '' } }: IncomingMessage): string {
+  const ip = remoteAddress.replace(/^::ffff:(?=\d+\.)/, '');
+  return senderAt(ip, ip).network;
+}
+
 /** Tells who makes a request, by the tokens of the live config. */
 export class Authoriser {
   readonly #wrongTokens = new WrongTokens({ now: () => performance.now() });
@@ -49,21 +56,29 @@ export class Authoriser {
     return isFromThisMachine(request, this.#config().tls ? 'https' : 'http') ? LOCAL : undefined;
   }
 
-  /** The same, but it throws the refusal. */
+  /** The same, but it applies the limit on wrong tokens, and throws the refusal. */
   authorise(request: IncomingMessage): AdminCaller {
     const caller = this.callerOf(request);
-    if (caller) return caller;
+    if (caller === LOCAL) return caller;
     if (this.#currentCallers().size === 0) throw CROSS_SITE;
+    const token = offeredIn(request);
     // A page that has yet to ask for the token sends none, and that is no guess.
-    if (offeredIn(request) === undefined) throw UNAUTHORIZED;
-    const address = request.socket.remoteAddress ?? '';
+    if (token === undefined) throw UNAUTHORIZED;
+    const address = addressOf(request);
+    if (caller && this.#wrongTokens.admits(address, digest(token), token.length)) return caller;
+    // A right token that is not admitted counts as a wrong one, so that neither the answer nor the metric gives it away.
     this.#wrongTotal++;
     this.#logWrongToken({ address });
-    const wait = this.#wrongTokens.count(address);
+    const wait = this.#wrongTokens.count(address, digest(token));
     if (wait === undefined) throw UNAUTHORIZED;
-    throw new AdminProblem(429, 'rate_limited', 'This token is wrong, and your address has sent too many such.', {
-      headers: { 'Retry-After': String(wait), Connection: 'close' },
-    });
+    throw new AdminProblem(
+      429,
+      'rate_limited',
+      'Your address has sent too many wrong tokens. Check yours, and try again in a minute.',
+      {
+        headers: { 'Retry-After': String(wait), Connection: 'close' },
+      },
+    );
   }
 
   sample(): Sample {

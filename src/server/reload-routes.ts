@@ -33,6 +33,6 @@ export const reloadRoutes = (reloader: Reloader): AdminRoute[] => [
     path: '/v1/config',
     summary: 'The config in use, and the last reload',
     answer: z.object({ file: z.string(), hash: z.string(), loaded_at: isoTime, last_reload: reloadSchema.nullable() }),
-    handle: () => reloader.describe(),
+    handle: (_params, _input, { caller }) => reloader.describe({ redacted: caller.role !== 'admin' }),
   },
 ];

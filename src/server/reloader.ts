@@ -38,6 +38,19 @@ const TRUNCATED_FILE =
 const linesIn = (errors: string[], file: string): number[] =>
   errors.flatMap((error) => (error.startsWith(file) && Number(/^:(\d+):/.exec(error.slice(file.length))?.[1])) || []);
 
+const MAX_LINES_NAMED = 10;
+const MAX_CHANGES = 100;
+
+function redactedError(lines: number[]): string {
+  const places = [...new Set(lines)].slice(0, MAX_LINES_NAMED).map((line) => `line ${line}`);
+  return `the file was refused${places.length > 0 ? ` at ${places.join(', ')}` : ''}; the log and the role admin have the reasons`;
+}
+
+const redactedChanges = ({ before, after }: ReturnType<typeof auditedChanges>): string[] =>
+  Object.keys(after)
+    .slice(0, MAX_CHANGES)
+    .map((path) => `${path}: ${before[path] ?? 'none'} -> ${after[path] ?? 'none'}`);
+
 /** Applies the config file anew, on all workers or on none, one reload at a time. */
 export class Reloader {
   source: Source;
@@ -50,6 +63,8 @@ export class Reloader {
   readonly #counters: Record<'applied' | 'failed', Counter>;
   #loadedAt = new Date().toISOString();
   #last: Reload | undefined;
+  /** The same, with only as much of the file as the audit log shows. */
+  #lastRedacted: Reload | undefined;
   readonly #reloads = new Coalescer(() => this.#reload(this.#trigger));
   /** What first asked for the next reload. */
   #trigger: Trigger = 'file';
@@ -65,9 +80,10 @@ export class Reloader {
     this.#counters = { applied: counter('applied'), failed: counter('failed') };
   }
 
-  /** The config in use. */
-  describe() {
-    return { file: this.source.file, hash: this.#hash, loaded_at: this.#loadedAt, last_reload: this.#last ?? null };
+  /** The config in use. Errors and changes quote the file, and so may have a secret unless they are `redacted`. */
+  describe({ redacted = false } = {}) {
+    const last = redacted ? this.#lastRedacted : this.#last;
+    return { file: this.source.file, hash: this.#hash, loaded_at: this.#loadedAt, last_reload: last ?? null };
   }
 
   samples(): Sample[] {
@@ -123,6 +139,7 @@ export class Reloader {
       after = { hash: this.#hash, ...(needs_restart.length > 0 && { needs_restart }), ...values.after };
       const { conflicts } = this.#worker.live.ledger;
       this.#last = { ...base, ok: true, changes, needs_restart, ...(conflicts.length > 0 && { conflicts }) };
+      this.#lastRedacted = { ...this.#last, changes: redactedChanges(values) };
       this.#loadedAt = base.at;
       log.info({ trigger, changes }, 'reloaded');
       if (needs_restart.length > 0)
@@ -132,7 +149,9 @@ export class Reloader {
       const errors = messageOf(error).split('\n');
       this.#last = { ...base, ok: false, errors };
       // An error may quote the file, so the audit log has only its place.
-      after = { ...before, refused_at_lines: linesIn(errors, this.source.file) };
+      const lines = linesIn(errors, this.source.file);
+      after = { ...before, refused_at_lines: lines };
+      this.#lastRedacted = { ...this.#last, errors: [redactedError(lines)] };
       log.error({ trigger, errors }, 'reload failed; the old config still serves');
     }
     this.#counters[this.#last.ok ? 'applied' : 'failed'].add(1);

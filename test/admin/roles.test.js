@@ -1,4 +1,4 @@
-import { copyFileSync, readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import t from 'tap';
 import { Agent, request } from 'undici';
@@ -111,16 +111,64 @@ t.test('wrong tokens are limited, and a right one from the same address is still
   t.notMatch(JSON.stringify(gateway.logs), /stale/);
 });
 
+t.test('an address that guesses cannot find a short token, and locks out nobody who is signed in', async (t) => {
+  const [signedIn, short, long] = ['in use already', 'easily guessed', 'f'.repeat(32)];
+  const tokens = [signedIn, short, long].map((token, index) => ({ name: `holder ${index}`, token, role: 'read' }));
+  const gateway = await startGateway(t, { admin: adminWithRoles({ tokens }) });
+  const ask = (token) => callWith(gateway, token, 'GET /v1/whoami');
+  await ask(signedIn);
+  for (let index = 0; index < 10; index++) await ask(`guess ${index}`);
+  const [right, wrong] = [await ask(short), await ask('another guess')];
+  t.strictSame([right.status, right.text], [429, wrong.text]);
+  t.equal(await gateway.metric('sluice_admin_wrong_tokens_total'), 12, 'nor do the metrics tell the two apart');
+  t.strictSame([(await ask(signedIn)).status, (await ask(long)).status], [200, 200]);
+});
+
+t.test("only an admin is shown the file's text in a reload's errors and changes", async (t) => {
+  const limitBy = (by) => [{ 'rate-limit': { limits: { by, rate: '5/s' } } }];
+  const gateway = await startGateway(t, { ...base, admin: adminWithRoles(), chain: limitBy('ip') });
+  const shownTo = async (role) => {
+    const [config, { json }] = await Promise.all(
+      ['/v1/config', '/war-room/figures'].map((path) => callAs(gateway, role, `GET ${path}`)),
+    );
+    t.strictSame(json.config, config.json);
+    return config.json.last_reload;
+  };
+  const [sales, chain] = [{ phone: { sku: '42', stock: 3 } }, limitBy('query.hunter2')];
+  writeConfig(undefined, { ...base, admin: adminWithRoles(), sales, chain }, dirname(gateway.file));
+  await callAs(gateway, 'admin', 'POST /v1/reload');
+  t.match((await shownTo('admin')).changes.join(), /hunter2/);
+  const { changes } = await shownTo('operate');
+  t.notMatch(changes.join(), /hunter2/);
+  t.ok(changes.includes('sales.phone.stock: 1 -> 3'));
+
+  writeFileSync(gateway.file, 'admin:\n  tokens: [{ name: new, role: admin, hunter2 }]\n');
+  await callAs(gateway, 'admin', 'POST /v1/reload');
+  t.match((await shownTo('admin')).errors.join(), /expected/);
+  const { errors } = await shownTo('read');
+  t.notMatch(errors.join(), /hunter2/);
+  t.match(errors.join(), /\bline 2\b/);
+});
+
+t.test('guesses hold up no other address, and their own for a minute', async (t) => {
+  const clock = manualClock();
+  const wrong = new WrongTokens(clock);
+  for (let index = 0; index < 10; index++) wrong.count('a', `guess ${index}`);
+  t.strictSame([wrong.admits('b', 'right', 8), wrong.admits('a', 'right', 8)], [true, false]);
+  clock.advance(60_000);
+  t.ok(wrong.admits('a', 'right', 8));
+});
+
 t.test('an address is forgiven after a minute, or when 10,000 others have come since', async (t) => {
   const clock = manualClock();
   const wrong = new WrongTokens(clock);
-  const exhaust = () => Array.from({ length: 11 }, () => wrong.count('a')).at(-1);
+  const exhaust = () => Array.from({ length: 11 }, () => wrong.count('a', 'stale')).at(-1);
   t.equal(exhaust(), 60);
   clock.advance(60_000);
-  t.equal(wrong.count('a'), undefined);
+  t.equal(wrong.count('a', 'stale'), undefined);
   t.equal(exhaust(), 60);
-  for (let index = 0; index < 10_000; index++) wrong.count(`address ${index}`);
-  t.equal(wrong.count('a'), undefined);
+  for (let index = 0; index < 10_000; index++) wrong.count(`address ${index}`, 'stale');
+  t.equal(wrong.count('a', 'stale'), undefined);
 });
 
 t.test('with admin.tls, the port and the commands speak TLS, and a new certificate is taken up', async (t) => {
