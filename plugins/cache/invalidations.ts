@@ -72,23 +72,26 @@ export class Invalidations {
       ...{ method: 'POST', path: '/v1/cache/purge', routine: true, body: purgeSchema },
       summary: 'Drop a page, or all under a prefix, from the cache of every gateway',
       answer: z.object({ path: z.string().optional(), prefix: z.string().optional(), everywhere: z.boolean() }),
-      handle: (_params, input, call) => {
+      handle: async (_params, input, call) => {
         const asked = readInput(purgeSchema, input);
         // A query may have a token or a buyer's id in it.
         const target = `${asked.path ?? `${asked.prefix}*`}`.replace(/\?.*/s, '?...');
         call.changed({ target: `cache ${target}` });
-        return this.#purge(asked);
+        const everywhere = await this.#purge(asked);
+        call.changed({ after: { everywhere } });
+        return { ...asked, everywhere };
       },
     };
   }
 
-  async #purge(asked: z.output<typeof purgeSchema>): Promise<object> {
+  /** Returns whether the other gateways have been told. */
+  async #purge(asked: z.output<typeof purgeSchema>): Promise<boolean> {
     const name = asked.prefix === undefined ? pathName(asked.path as string) : prefixName(asked.prefix);
     const isFull = name.startsWith(PREFIX) && !this.#prefixes.has(name) && this.#livePrefixes().length >= MAX_PREFIXES;
     const result = isFull ? 'full' : await this.#purges.set(name, randomUUID(), this.#lifetime);
     if (result === 'full')
       throw new AdminProblem(503, 'overloaded', 'There are too many recent purges. Try again later.');
-    return { ...asked, everywhere: result === 'shared' };
+    return result === 'shared';
   }
 
   #livePrefixes(): string[] {

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { Fingerprint, foldSku, type Host } from 'sluice-gateway/sdk';
 
 const PUBLIC_FIELD = /^(?:ip|method|host|path|param\..*)$/;
+const BUYER_FIELD = /^(?:user|account|cookie\..*)$/;
 const MAX_VALUE_LENGTH = 100;
 
 /** With no seed, so that all gateways agree. */
@@ -44,7 +45,11 @@ export class Subject {
     const { by } = this;
     const userInPath = fields.userFields.some((field) => /\b(?:path|param)\b/.test(field));
     const isPublic = (field: string) => PUBLIC_FIELD.test(field) && !(userInPath && field.startsWith('pa'));
-    const shown = by.length === 1 && (by.every(isPublic) || (key === foldSku(key) && ledger.catalogue.has(key)));
+    // Shops number their accounts as they do their products, so a buyer's id may equal a SKU.
+    const namesBuyer = (field: string) =>
+      BUYER_FIELD.test(field) || fields.userFields.some((user) => nameOf([user]) === nameOf([field]));
+    const isSku = () => key === foldSku(key) && ledger.catalogue.has(key) && !by.some(namesBuyer);
+    const shown = by.length === 1 && (by.every(isPublic) || isSku());
     // Copied, because a slice would keep a request's whole head in memory.
     return { id: this.id(key), by, value: shown ? Buffer.from(key.slice(0, MAX_VALUE_LENGTH)).toString() : null };
   }

@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { replaceLastConfig } from '../admin/audit/last-config.js';
 import { AuditLog } from '../admin/audit/log.js';
 import { AdminServer } from '../admin/server.js';
 import type { Monitor } from '../admin/war-room/monitor.js';
@@ -47,11 +48,19 @@ export function createAdminPort(
 
   reloader.onReload = (trigger, { reload: { ok }, change }) => {
     if (ok) server?.adoptConfig();
+    if (ok) replaceLastConfig(config.stateDir, reloader.describe().hash);
     // A request to the admin port makes its own entry, which has its caller.
     if (trigger === 'api') return;
     const error = ok ? undefined : 'refused';
     audit.record({ who: 'system', role: null, via: trigger, action: 'reload', ok, error, ...change });
   };
+
+  function recordEditedStart(): void {
+    const { hash } = reloader.describe();
+    const last = replaceLastConfig(config.stateDir, hash) ?? hash;
+    const change = { target: 'config', before: { hash: last }, after: { hash } };
+    if (last !== hash) audit.record({ who: 'system', role: null, via: 'file', action: 'start', ok: true, ...change });
+  }
 
   return {
     get url() {
@@ -60,6 +69,7 @@ export function createAdminPort(
     async listen() {
       await server?.listen();
       audit.start();
+      recordEditedStart();
     },
     async close() {
       await server?.close();

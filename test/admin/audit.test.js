@@ -104,6 +104,39 @@ t.test('reloads are recorded by their trigger, refused ones too, and never with 
   t.notMatch(JSON.stringify(entries), /hunter2|token-of-the-tests/);
 });
 
+t.test('a start with an edited file is recorded, and one with the file last in use is not', async (t) => {
+  const hashOf = async (gateway) => (await callAs(gateway, 'read', 'GET /v1/config')).json.hash;
+  const first = await startGateway(t, configOf());
+  const write = (stock) => writeConfig(t, configOf({ sale: { stock } }), dirname(first.file));
+  write(3);
+  await callAs(first, 'admin', 'POST /v1/reload');
+  const hash = await hashOf(first);
+  await first.stop();
+  await (await startGateway(t, first.file)).stop();
+  write(4);
+  const last = await startGateway(t, first.file);
+  const entries = await entriesOf(last);
+  t.equal(entries.length, 2);
+  t.has(entries[0], { who: 'system', action: 'start', before: { hash }, after: { hash: await hashOf(last) } });
+});
+
+t.test("a ban hides a buyer's id that is also a SKU, and a purge says how far it reached", async (t) => {
+  const chain = [
+    ...['user', 'cookie.sid', 'query.sku'].map((by) => ({ 'rate-limit': { limits: { by, rate: '5/s' } } })),
+    'cache',
+  ];
+  const gateway = await startGateway(t, configOf({ routes: [{ name: 'all', match: { path: '/*' }, chain }] }));
+  for (const by of ['user', 'cookie.sid', 'query.sku'])
+    await callAs(gateway, 'operate', 'POST /v1/bans', { json: { by, value: '42', for: '1m' } });
+  await callAs(gateway, 'operate', 'POST /v1/cache/purge', { json: { path: '/page' } });
+  const [purge, ...bans] = await entriesOf(gateway);
+  t.strictSame(
+    bans.map(({ after }) => after.value),
+    ['42', null, null],
+  );
+  t.strictSame(purge.after, { everywhere: true });
+});
+
 t.test("the log is the fleet's, waits out an outage, and comes back after Redis has lost it", async (t) => {
   const redis = await startRedis(t);
   const config = configOf({ redis: redis.url, switches: { reviews: 'on' } });

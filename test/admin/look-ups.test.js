@@ -187,6 +187,16 @@ t.test('on Redis, trimmed events and an archive are reported', async (t) => {
   t.same(gapsIn(await timelineOf(gateway, 'phone')), ['timeline archived']);
 });
 
+t.test('a look-up says that it has not searched an archived sale of the API', async (t) => {
+  const { gateway } = await startProgramme(t, { api: { lamp: {} } });
+  await gateway.admin('/v1/sales/lamp/pause', { json: {} });
+  t.equal((await sluice(['sale', 'archive', 'lamp', '-c', gateway.file])).code, 0);
+  await until(async () => (await gateway.admin('/v1/sales/lamp')).json.archived);
+  const gaps = [{ of: 'claims', reason: 'archived', sales: ['lamp'] }];
+  t.match(await find(gateway, 'buyers', 'ann'), { complete: false, gaps });
+  t.match(await find(gateway, 'orders', '7'), { status: 404, gaps });
+});
+
 onBothLedgers(t, 'what the last release has written is found', async (t, ledger) => {
   const [shop, cli] = await Promise.all([startShop(t), releasedCli()]);
   const file = writeConfig(t, saleConfig({ shop, ...ledger, workers: 1 }));

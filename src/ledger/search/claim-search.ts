@@ -69,6 +69,7 @@ export class ClaimSearch {
   async ofOrder(order: string): Promise<SearchResult> {
     if (!isOrderId(order)) return this.#result([]);
     const key = orderKey(order);
+    this.#noteArchived();
     const claims = await this.#inSales(await this.#sales.finder.lookup?.ofOrder(key), async (sale) => {
       const found = await this.#source.claimsOfOrder(sale, key);
       const ids = found.map(({ id }) => id);
@@ -83,6 +84,7 @@ export class ClaimSearch {
       Promise.all(buyers.map((buyer) => search.claimsOfBuyer(buyer, MAX_FOUND + 1))),
     );
     if (recorded) return this.#result(recorded.flat());
+    this.#noteArchived();
     const linked = await Promise.all(buyers.map((buyer) => this.#sales.finder.lookup?.ofBuyer(buyer)));
     const sales = {
       names: [...new Set(linked.flatMap((found) => found?.names ?? []))],
@@ -97,6 +99,12 @@ export class ClaimSearch {
     if (!reason) return;
     const sales = this.#gaps.get(reason) ?? new Set();
     this.#gaps.set(reason, sale === undefined ? sales : sales.add(sale));
+  }
+
+  /** An archived sale leaves the index, so no search comes across it. */
+  #noteArchived(): void {
+    for (const { status, config } of this.#sales.activity.watched)
+      if (status?.archived === 'purged') this.#note('archived', config.name);
   }
 
   async #fromDatabase<T>(read: (database: Database) => Promise<T>): Promise<T | undefined> {

@@ -129,6 +129,7 @@ for (const dialect of DIALECTS) {
       t.match(await check(empty.url), { code: 0, stdout: /ok +database: \w+ [\d.]+, writable, with no tables yet/ });
       await t.rejects(empty.query('select * from sluice_migrations'), /exist/, 'the check made nothing');
       t.match(await command(t, ['db', 'migrate'], empty.url), { code: 0, stdout: /^migrated .* from version 0 to/ });
+      t.match(await command(t, ['audit'], empty.url), { stdout: /sluice db migrate +database +version: 0 -> \d/ });
 
       const url = await createUser(empty, 'writer');
       const database = await connectDatabase(t, url);

@@ -140,6 +140,11 @@ t.test('a sale that should be under way, and that Redis has never heard of, wait
   t.match(await command(gateway, 'open', 'phone'), { code: 0, stdout: /phone +open +2 +2/ });
   await answers(gateway, 'a', 200);
   t.match(await command(gateway, 'open', 'phone'), { code: 0, stdout: /open already.*phone +open +2 +1/s });
+  const { entries } = (await gateway.admin('/v1/audit')).json;
+  t.has(
+    entries.findLast(({ action }) => action === 'sluice sale open'),
+    { target: 'sale phone', ok: true, before: { frozen: true }, after: { frozen: false, stock: 2 } },
+  );
 });
 
 t.test('a sale moves from the embedded ledger to Redis by a recovery, and not back', async (t) => {
