@@ -33,8 +33,8 @@ export class Challenge {
     const { name } = terms;
     const path = `/.sluice/challenge/${name}`;
     const clearances = new Clearances(name, terms.provider?.name ?? 'proof-of-work', host);
-    const { sameSite } = host.gateway.cookies;
-    const refusals = refusalsFor(path, sameSite);
+    const { siteAttributes } = host.gateway.cookies;
+    const refusals = refusalsFor(path, siteAttributes);
     const provider = terms.provider && new Provider(name, terms.provider, host);
     this.path = path;
     this.#host = host;
@@ -43,7 +43,7 @@ export class Challenge {
     this.#provider = provider;
     this.#protocol = new ChallengeProtocol(terms, { clearances, refusals, provider }, host);
     this.#page = host.pages.perLanguage((page) =>
-      pageReply(page, challengePage(path, sameSite, { page, isForm: false })),
+      pageReply(page, challengePage(path, siteAttributes, { page, isForm: false })),
     );
   }
 

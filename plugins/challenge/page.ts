@@ -15,12 +15,12 @@ import { TEXTS } from './texts.js';
 const own = (name: string) => new URL(`./browser/${name}`, import.meta.url);
 
 /** The page holds nothing about any buyer. Its script shows one `data-state` at a time. */
-export function challengePage(path: string, sameSite: string, { page, isForm }: PageAudience): PageContent {
+export function challengePage(path: string, siteAttributes: string, { page, isForm }: PageAudience): PageContent {
   const state = (name: keyof typeof TEXTS) => html`<p data-state="${name}" hidden>${page.text(TEXTS[name])}</p>`;
   return {
     title: page.text(TEXTS.title),
     head: html`<style>progress{width:70%;accent-color:var(--accent)}#widget>*{display:flex;justify-content:center;margin:1rem -1.25rem 0}</style>`,
-    body: html`<div id="challenge" data-url="${path}" data-same-site="${sameSite}"${isForm && html` data-form`}>
+    body: html`<div id="challenge" data-url="${path}" data-site-attributes="${siteAttributes}"${isForm && html` data-form`}>
       ${isForm && html`<p class="note">${page.text(COMMON_TEXTS.not_sent)}</p>`}
       <div role="status">${(['working', 'widget', 'passed', 'resend', 'cookies', 'failed'] as const).map(state)}</div>
       <p data-state="working" hidden><progress aria-hidden="true"></progress></p>

@@ -16,15 +16,15 @@ export interface ChallengeRefusals extends Record<Rejection, Refusal> {
   readonly fallenBack: Refusal;
 }
 
-/** None depends on the buyer, so each is built once. `path` is the challenge's own, and `sameSite` its cookies'. */
-export function refusalsFor(path: string, sameSite: string): ChallengeRefusals {
+/** None depends on the buyer, so each is built once. `path` is the challenge's own, and `siteAttributes` are its cookies'. */
+export function refusalsFor(path: string, siteAttributes: string): ChallengeRefusals {
   const required = (detail?: string) =>
     refusal('challenge_required', {
       detail,
       members: { challenge: path },
       // A body under `replies:` has no such member.
       headers: { 'Challenge-Path': path },
-      page: (audience) => challengePage(path, sameSite, audience),
+      page: (audience) => challengePage(path, siteAttributes, audience),
     });
   return {
     required: required(),

@@ -16,10 +16,19 @@ const sameSite = parsed('lax, strict or none', (written) =>
 );
 
 export const cookies = z
-  .strictObject({ domain: domain.optional(), same_site: sameSite.prefault('lax'), secure: z.boolean().optional() })
+  .strictObject({
+    domain: domain.optional(),
+    same_site: sameSite.prefault('lax'),
+    secure: z.boolean().optional(),
+    partitioned: z.boolean().default(false),
+  })
   .refine(({ same_site, secure }) => same_site !== 'None' || secure !== false, {
     message: 'expected on, since browsers drop a cookie with "same_site: none" unless it is secure',
     path: ['secure'],
+  })
+  .refine(({ same_site, partitioned }) => same_site === 'None' || !partitioned, {
+    message: 'expected "same_site: none" too, since only such a cookie is sent from another site',
+    path: ['partitioned'],
   });
 
 export type CookiesConfig = z.output<typeof cookies>;

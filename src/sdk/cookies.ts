@@ -16,6 +16,7 @@ export interface CookieSettings {
   readonly same_site: 'Lax' | 'Strict' | 'None';
   /** Left out, a cookie is secure if its request came over HTTPS. */
   readonly secure?: boolean;
+  readonly partitioned?: boolean;
 }
 
 type CookieRequest = Pick<Inbound, 'host' | 'headers'>;
@@ -23,21 +24,25 @@ type CookieRequest = Pick<Inbound, 'host' | 'headers'>;
 /** Gives the gateway's own cookies the attributes that the config asks for. */
 export class CookieWriter {
   readonly sameSite: CookieSettings['same_site'];
+  /** The attributes that decide on which sites a cookie works, for one that a page's script sets. */
+  readonly siteAttributes: string;
   readonly #domain: string | undefined;
-  readonly #secure: boolean | undefined;
+  readonly #addsSecure: boolean | undefined;
 
-  constructor({ domain, same_site, secure }: CookieSettings = { same_site: 'Lax' }) {
+  constructor({ domain, same_site, secure, partitioned }: CookieSettings = { same_site: 'Lax' }) {
     this.sameSite = same_site;
     this.#domain = domain;
     // Browsers drop a cookie that has SameSite=None and is not secure.
-    this.#secure = same_site === 'None' || secure;
+    const crossSite = `; Secure${partitioned ? '; Partitioned' : ''}`;
+    this.siteAttributes = `SameSite=${same_site}${same_site === 'None' ? crossSite : ''}`;
+    this.#addsSecure = same_site === 'None' ? false : secure;
   }
 
   /** A value for Set-Cookie, in the answer to this request. */
   write(request: CookieRequest, { name, value, maxAge, path = '/' }: OwnCookie): string {
     const domain = this.#domain && isWithin(request, this.#domain) ? `; Domain=${this.#domain}` : '';
-    const secure = (this.#secure ?? request.headers.get('x-forwarded-proto') === 'https') ? '; Secure' : '';
-    return `${name}=${value}${domain}; Path=${path}; Max-Age=${maxAge}; HttpOnly; SameSite=${this.sameSite}${secure}`;
+    const secure = (this.#addsSecure ?? request.headers.get('x-forwarded-proto') === 'https') ? '; Secure' : '';
+    return `${name}=${value}${domain}; Path=${path}; Max-Age=${maxAge}; HttpOnly; ${this.siteAttributes}${secure}`;
   }
 }
 

@@ -1,6 +1,6 @@
 // Runs in the challenge's page. It gets a challenge, solves it, and goes on to what the shopper asked for.
 const root = document.getElementById('challenge');
-const { url, form, sameSite } = root.dataset;
+const { url, form, siteAttributes } = root.dataset;
 const MAX_CHALLENGES = 3;
 const MAX_SENDS = 6;
 const SEND_TIME = 15_000;
@@ -49,7 +49,7 @@ async function getCleared() {
   for (let challenges = 0; ; challenges++) {
     // A first visit may have no other cookie by which the gateway could tell that cookies arrive.
     // biome-ignore lint/suspicious/noDocumentCookie: the Cookie Store API is missing on plain HTTP.
-    document.cookie = `sluice_cookie_test=1; Path=${url}; Max-Age=300; SameSite=${sameSite}${sameSite === 'None' ? '; Secure' : ''}`;
+    document.cookie = `sluice_cookie_test=1; Path=${url}; Max-Age=300; ${siteAttributes}`;
     const challenge = await send();
     if (challenge.state === 'cleared') return 'passed';
     if (!challenge.cookies || wasCleared) return 'cookies';
