@@ -16,9 +16,11 @@ function chromiumPath() {
 /**
  * A headless Chromium until the test ends, which can reach nothing but loopback. `open(t, options)` gives a Playwright
  * page with cookies of its own, whose `errors` lists what its scripts threw. `options` are those of a browser context.
+ * `hosts` are names that lead to loopback.
  */
-export async function startBrowser(t) {
-  const args = ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1', '--no-proxy-server'];
+export async function startBrowser(t, { hosts = [] } = {}) {
+  const rules = [...hosts.map((host) => `MAP ${host} 127.0.0.1`), 'MAP * ~NOTFOUND', 'EXCLUDE 127.0.0.1'];
+  const args = [`--host-resolver-rules=${rules.join(', ')}`, '--no-proxy-server'];
   const browser = await chromium.launch({ executablePath: chromiumPath(), args });
   t.teardown(() => browser.close());
   return {
