@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import type { Host, Outcome, Server, Watcher } from 'sluice-gateway/sdk';
 import { type CallResult, Circuit, type CircuitOptions } from './circuit.js';
 
@@ -12,30 +13,37 @@ export class CircuitSet {
   readonly counting: Watcher = { onEnd: (outcome) => this.#record(outcome) };
   readonly #options: CircuitSetOptions;
   readonly #host: Host;
-  readonly #circuits = new Map<Server, Circuit>();
+  readonly #circuits = new WeakMap<Server, Circuit>();
+  /** With `discover`: a circuit for each of the upstream's slots. */
+  readonly #slots: SharedArrayBuffer | undefined;
 
   constructor(options: CircuitSetOptions, host: Host) {
     const { id, route, shop, clock, fleet, metrics } = host;
     this.#options = options;
     this.#host = host;
-    for (const server of shop.upstream.servers) {
-      const circuit = new Circuit(host.state.shared(`${id} ${server.origin}`, Circuit.BYTES), options);
-      this.#circuits.set(server, circuit);
+    const { servers, discovered } = shop.upstream;
+    this.#slots = discovered && host.state.shared(`${id} slots`, discovered.slots * Circuit.BYTES);
+    const stateOf = (server: Server) => (this.isClosed(server) ? 0 : this.openFor(server, clock.now()) > 0 ? 2 : 1);
+    for (const server of servers) {
+      if (!discovered)
+        this.#circuits.set(server, new Circuit(host.state.shared(`${id} ${server.origin}`, Circuit.BYTES), options));
+      // A name with `discover` has the state of its best server.
+      const members = () => discovered?.current().filter(({ found }) => found?.origin === server.origin) ?? [server];
       // Gauges are summed over workers, so only one reports.
-      const state = () => (circuit.closed || !fleet.lead ? 0 : circuit.openFor(clock.now()) > 0 ? 2 : 1);
+      const state = () => (fleet.lead && members().length > 0 ? Math.min(...members().map(stateOf)) : 0);
       metrics.gauge('sluice_circuit_state', '0 closed, 1 half-open, 2 open.', { route, server: server.origin }, state);
     }
   }
 
-  readonly isClosed = (server: Server): boolean => this.#circuits.get(server)?.closed ?? true;
+  readonly isClosed = (server: Server): boolean => this.#circuitOf(server)?.closed ?? true;
 
   openFor(server: Server, now: number): number {
-    return this.#circuits.get(server)?.openFor(now) ?? 0;
+    return this.#circuitOf(server)?.openFor(now) ?? 0;
   }
 
   /** Returns the probe's watcher, if the server's circuit takes a probe now. */
   probe(server: Server, now: number): Watcher | undefined {
-    const circuit = this.#circuits.get(server);
+    const circuit = this.#circuitOf(server);
     const probe = circuit?.takeProbe(now);
     if (!circuit || probe === undefined) return undefined;
     return {
@@ -47,11 +55,19 @@ export class CircuitSet {
     };
   }
 
+  #circuitOf(server: Server): Circuit | undefined {
+    const known = this.#circuits.get(server);
+    if (known || !this.#slots || !server.found || server.upstream !== this.#host.shop.upstream.name) return known;
+    const circuit = new Circuit(this.#slots, this.#options, server.found.slot * Circuit.BYTES);
+    this.#circuits.set(server, circuit.assignTo(crc32(server.origin)));
+    return circuit;
+  }
+
   #record(outcome: Outcome): void {
     if (!outcome.server) return;
     for (const server of [...(outcome.unreached ?? []), outcome.server]) {
       const result = this.#resultAt(server, outcome);
-      if (result && this.#circuits.get(server)?.record(result, this.#host.clock.now())) this.#log(server, 'opened');
+      if (result && this.#circuitOf(server)?.record(result, this.#host.clock.now())) this.#log(server, 'opened');
     }
   }
 

@@ -33,13 +33,23 @@ const CELLS = FIRST_BUCKET + BUCKETS * 4;
 export class Circuit {
   static readonly BYTES = 8 + CELLS * 8;
   readonly #options: CircuitOptions;
+  /** The lock, and then the owner. */
   readonly #lock: Int32Array;
   readonly #cells: Float64Array;
 
-  constructor(memory: SharedArrayBuffer, options: CircuitOptions) {
+  constructor(memory: SharedArrayBuffer, options: CircuitOptions, offset = 0) {
     this.#options = options;
-    this.#lock = new Int32Array(memory, 0, 1);
-    this.#cells = new Float64Array(memory, 8, CELLS);
+    this.#lock = new Int32Array(memory, offset, 2);
+    this.#cells = new Float64Array(memory, offset + 8, CELLS);
+  }
+
+  /** For memory that passes from one server to another: starts afresh, unless `owner` has it already. */
+  assignTo(owner: number): this {
+    lock(this.#lock, 0);
+    if (this.#lock[1] !== (owner | 0)) this.#cells.fill(0);
+    this.#lock[1] = owner;
+    unlock(this.#lock, 0);
+    return this;
   }
 
   get closed(): boolean {

@@ -1,7 +1,7 @@
-import { definePlugin, fieldName, type Inbound, oneOrMore, type Server, z } from 'sluice-gateway/sdk';
+import { definePlugin, fieldName, type Inbound, oneOrMore, type Upstream, z } from 'sluice-gateway/sdk';
 import { asSent } from './as-sent.js';
 import { firstValue } from './first-value.js';
-import { Ring } from './ring.js';
+import { UpstreamRings } from './rings.js';
 
 const schema = z.strictObject({
   by: oneOrMore(fieldName()).prefault('user'),
@@ -15,10 +15,9 @@ export default definePlugin({
     const field = host.field(by);
     const ip = host.field('ip');
     const keyOf = as_sent ? asSent(by, host) : (request: Inbound) => firstValue(field, request);
-    const { name, servers } = host.shop.upstream;
-    const ringOf = (upstream: string, members: readonly Server[]) =>
-      host.state.perConfig(upstream, () => new Ring(members));
-    const ownRing = ringOf(name, servers);
+    const { name } = host.shop.upstream;
+    const ringOf = (upstream: Upstream) => host.state.perConfig(upstream.name, () => new UpstreamRings(upstream));
+    const ownRing = ringOf(host.shop.upstream);
     return {
       chain: { choosesServer: true, neverRefuses: true },
       onRequest(request) {
@@ -26,9 +25,11 @@ export default definePlugin({
         const allowed = request.servers;
         if (allowed.length === 1) return undefined;
         const upstream = allowed[0]?.upstream ?? name;
-        const ring = upstream === name ? ownRing : ringOf(upstream, host.shop.upstreamNamed(upstream).servers);
+        const ring = upstream === name ? ownRing : ringOf(host.shop.upstreamNamed(upstream));
         const order = ring.order(keyOf(request) ?? ip.read(request) ?? '');
-        request.servers = allowed.length === order.length ? order : order.filter((server) => allowed.includes(server));
+        const kept = allowed.length === order.length ? order : order.filter((server) => allowed.includes(server));
+        // Discovery may have replaced every server while the request waited in an earlier step.
+        request.servers = kept.length > 0 ? kept : order;
         return undefined;
       },
     };

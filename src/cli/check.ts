@@ -22,7 +22,7 @@ async function tryDatabase(config: DatabaseConfig): Promise<string> {
 
 /** Probes Redis, the database, the brokers and every upstream server in parallel. Returns whether all of them answered. */
 async function tryConnecting(file: string, { config, live }: Worker): Promise<boolean> {
-  const checks = live.upstreamPools.upstreams.probe();
+  const checks = await live.upstreamPools.upstreams.probe();
   const warn = (_facts: object, message: string) => console.error(`warning: ${message}`);
   if (config.database) checks.unshift(['database', tryDatabase(config.database)]);
   if (config.redis) checks.unshift(['redis', tryRedis(config.redis, { warn }).then(() => 'it answers')]);

@@ -29,6 +29,7 @@ export class Generation {
   readonly routes: LoadedRoutes;
   /** It is the previous generation's if `upstreams:` is unchanged, so that connections stay open. */
   readonly upstreamPools: { upstreams: Upstreams; gauges: MetricRegistry; users: number };
+  #replacedUpstreams: Upstreams | undefined;
   readonly brokers: ConfiguredBrokers;
   readonly #gauges = new MetricRegistry();
   readonly kept: Services['kept'];
@@ -58,6 +59,7 @@ export class Generation {
     } else {
       const gauges = new MetricRegistry();
       const context = { log, memory, metrics: this.#metricsWith(gauges), lead: fleet.lead, fastLane: config.fastLane };
+      this.#replacedUpstreams = previous?.upstreamPools.upstreams;
       this.upstreamPools = { upstreams: new Upstreams(config.upstreams.values(), context), gauges, users: 0 };
     }
     const { upstreams } = this.upstreamPools;
@@ -94,8 +96,9 @@ export class Generation {
     await this.routes.prepare(signal);
   }
 
-  /** Runs the steps' `start` hooks, which may both act and fail. */
+  /** Looks up the upstreams' names, and runs the steps' `start` hooks, which may both act and fail. */
   async start(signal: AbortSignal): Promise<void> {
+    await unlessAborted(this.upstreamPools.upstreams.discover(), signal);
     const { store } = this.#resources.saleClients;
     if (store && this.routes.hasStartHooks) {
       const unread = this.#newSales.filter(({ view }) => !view.status);
@@ -108,6 +111,8 @@ export class Generation {
   async activate(signal: AbortSignal): Promise<void> {
     this.#state = 'accepted';
     this.#resources.registry.acceptDrafts();
+    this.#replacedUpstreams?.stopDiscovering();
+    this.#replacedUpstreams = undefined;
     this.upstreamPools.upstreams.start();
     await this.#openSales();
     await this.routes.activate(signal);

@@ -1,7 +1,8 @@
-import type { Socket } from 'node:net';
+import { isIP, type Socket } from 'node:net';
 import { buildConnector } from 'undici';
 import type { UpstreamConfig } from '../../config/config.js';
 import { SHARED_BUFFER_READS } from '../../lib/node-internals.js';
+import type { SharedMemory } from '../../lib/shared-memory.js';
 import { throttleLog } from '../../lib/throttle.js';
 import { type Log, type Metrics, type Server, WaitQueue, type WaitQueueEntry } from '../../sdk/index.js';
 import { batch } from '../batch.js';
@@ -31,6 +32,24 @@ export interface PoolContext {
   readonly fastLane: boolean;
 }
 
+export interface UpstreamsOptions extends PoolContext {
+  readonly memory: SharedMemory;
+  /** Only the lead worker runs health checks and look-ups. */
+  readonly lead: boolean;
+}
+
+/** With `discover`, a server's name and its address are two things. */
+interface Naming {
+  /** What the certificate must name, and the `Host` of a request that has none. */
+  readonly url: URL;
+  locate(): Promise<{ host: string; port: number }>;
+  readonly found?: Server['found'];
+  /** Those of the name, which all of its servers share. */
+  readonly metrics?: ServerMetrics;
+  /** For a pool that stands for the name itself. */
+  readonly isHealthy?: () => boolean;
+}
+
 /** One worker's connections to one server. undici's own pool would bound neither its queue nor the wait in it. */
 export class Pool implements Server, FastConnectionOwner {
   readonly origin: string;
@@ -38,6 +57,7 @@ export class Pool implements Server, FastConnectionOwner {
   readonly upstream: string;
   readonly timeout: number;
   readonly weight: number;
+  readonly found: Server['found'];
   /** The origins of all the upstream's servers. */
   readonly origins: readonly string[];
   readonly limits: UpstreamConfig;
@@ -46,6 +66,7 @@ export class Pool implements Server, FastConnectionOwner {
   readonly #url: URL;
   /** Shared by all workers. */
   readonly #unhealthy: Uint8Array;
+  readonly #isHealthy: (() => boolean) | undefined;
   readonly #connect: buildConnector.connector;
   readonly #connections = new Set<FastConnection | ShopClient>();
   /** Last in, first out, so that surplus connections time out when traffic is low. */
@@ -54,37 +75,50 @@ export class Pool implements Server, FastConnectionOwner {
   readonly #queue: WaitQueue<PooledCall>;
   #callsBeforeFastLane: number;
   #isClosed = false;
+  #isDraining = false;
 
   constructor(
     { url: origin, address, weight }: UpstreamConfig['servers'][number],
     config: UpstreamConfig,
-    health: SharedArrayBuffer,
+    health: Uint8Array,
     { log, metrics, fastLane }: PoolContext,
+    naming?: Naming,
   ) {
     this.origin = origin;
     this.address = address;
     this.upstream = config.name;
     this.weight = weight;
-    this.origins = config.servers.map(({ url }) => url);
-    this.#unhealthy = new Uint8Array(health);
+    this.found = naming?.found;
+    this.origins = [...config.servers.map(({ url }) => url), ...(naming ? [naming.url.origin] : [])];
+    this.#unhealthy = health;
+    this.#isHealthy = naming?.isHealthy;
     this.timeout = config.timeout;
     this.limits = config;
-    this.#url = new URL(origin);
+    this.#url = naming?.url ?? new URL(origin);
     this.#callsBeforeFastLane = fastLane ? 0 : Infinity;
-    this.metrics = new ServerMetrics(metrics, { upstream: config.name, server: origin });
+    this.metrics = naming?.metrics ?? new ServerMetrics(metrics, { upstream: config.name, server: origin });
     this.#queue = new WaitQueue({ capacity: config.queue, maxWait: config.timeout }, (call) => call.onTimeout());
     this.logFailure = throttleLog((facts) => log.warn({ server: origin, ...facts }, 'upstream failed'));
     const { servername, ...tls } = config.tls ?? {};
     // Where there is another server, some of the time is saved for it.
-    const byDefault = config.servers.length > 1 ? Math.min(CONNECT_TIMEOUT_MS, config.timeout / 2) : config.timeout;
+    const hasOthers = config.servers.length > 1 || naming !== undefined;
+    const byDefault = hasOthers ? Math.min(CONNECT_TIMEOUT_MS, config.timeout / 2) : config.timeout;
     const timeout = config.connect_timeout ?? Math.ceil(byDefault);
     const connect = buildConnector({ ...tls, timeout, allowH2: false, onread: SHARED_BUFFER_READS });
     // The certificate must be the configured server's. Left alone, undici checks it against the client's Host header.
     this.#connect = (options, callback) => connect({ ...options, servername }, callback);
+    if (!naming) return;
+    const { hostname } = naming.url;
+    const name = servername ?? (isIP(hostname.replace(/^\[|\]$/g, '')) ? undefined : hostname);
+    this.#connect = (options, callback) =>
+      void naming.locate().then(
+        ({ host, port }) => connect({ ...options, hostname: host, port: String(port), servername: name }, callback),
+        (error: Error) => callback(error, null),
+      );
   }
 
   get healthy(): boolean {
-    return this.#unhealthy[0] === 0;
+    return this.#isHealthy?.() ?? (this.#unhealthy[0] === 0 && !this.#isDraining);
   }
 
   set healthy(healthy: boolean) {
@@ -108,6 +142,20 @@ export class Pool implements Server, FastConnectionOwner {
     else this.#idleClients.push(connection);
     const next = this.#queue.shift();
     if (next) this.#start(next);
+    else if (this.#isDraining) setImmediate(() => this.drain());
+  }
+
+  get isEmpty(): boolean {
+    return this.#connections.size === 0;
+  }
+
+  /** The server has left. Requests that have it still run, and each connection closes once it is idle. */
+  drain(): void {
+    this.#isDraining = true;
+    for (const connection of [...this.#idleFast.splice(0), ...this.#idleClients.splice(0)]) {
+      this.#connections.delete(connection);
+      void connection.destroy();
+    }
   }
 
   connect(onResult: (result: Socket | Error) => void): void {
@@ -127,7 +175,7 @@ export class Pool implements Server, FastConnectionOwner {
 
   /** A client that the caller must close. */
   newClient(): ShopClient {
-    return new ShopClient(this.origin, this.#connect, {
+    return new ShopClient(this.#url.origin, this.#connect, {
       keepAliveTimeoutThreshold: KEEP_ALIVE_MARGIN_MS,
       keepAliveTimeout: this.limits.keep_alive,
       keepAliveMaxTimeout: this.limits.keep_alive,

@@ -1,36 +1,41 @@
 import type { UpstreamConfig } from '../../config/config.js';
 import type { Request } from '../../fields/request.js';
 import { within } from '../../lib/deadline.js';
-import type { SharedMemory } from '../../lib/shared-memory.js';
 import type { Forwarder, Receiver, ShopCall } from '../../pipeline/transport.js';
 import type { Server, Upstream } from '../../sdk/index.js';
+import { DiscoveredUpstream } from './discovery/discovered-upstream.js';
 import { HealthCheck } from './health-check.js';
-import { Pool, type PoolContext } from './pool.js';
+import { Pool, type UpstreamsOptions } from './pool.js';
 import { RoundRobin } from './round-robin.js';
 import { UpstreamCall } from './upstream-call.js';
 
 const PROBE_TIMEOUT_MS = 5000;
 
-interface UpstreamsOptions extends PoolContext {
-  readonly memory: SharedMemory;
-  /** Only the lead worker runs health checks. */
-  readonly lead: boolean;
-}
+type Probe = [name: string, result: Promise<string>];
 
 /** One worker's upstream pools. Nothing connects until `start` is called or a request is forwarded. */
 export class Upstreams implements Forwarder {
   readonly byName = new Map<string, Upstream>();
   readonly #pools: Pool[] = [];
   readonly #checks: HealthCheck[] = [];
+  readonly #discovered: DiscoveredUpstream[] = [];
+  readonly #lead: boolean;
   #started = false;
 
   constructor(configs: Iterable<UpstreamConfig>, options: UpstreamsOptions) {
     const { log, memory, metrics, lead } = options;
+    this.#lead = lead;
     for (const config of configs) {
-      const { name, timeout, health } = config;
+      const { name, timeout, health, discover } = config;
+      if (discover) {
+        const upstream = new DiscoveredUpstream(config, discover, options);
+        this.#discovered.push(upstream);
+        this.byName.set(name, upstream);
+        continue;
+      }
       const servers = config.servers.map((server) => {
         const state = health ? memory.block(`health ${name} ${server.url}`, 1) : new SharedArrayBuffer(1);
-        return new Pool(server, config, state, options);
+        return new Pool(server, config, new Uint8Array(state), options);
       });
       const roundRobin = new RoundRobin(servers);
       this.#pools.push(...servers);
@@ -44,29 +49,58 @@ export class Upstreams implements Forwarder {
     }
   }
 
+  /** Begins the look-ups, and waits for the first ones of upstreams that have no servers yet. It never rejects. */
+  async discover(): Promise<void> {
+    if (!this.#lead) return;
+    for (const upstream of this.#discovered) void upstream.lookUp();
+    await Promise.all(this.#discovered.filter(({ hasList }) => !hasList).map((upstream) => upstream.lookUp()));
+  }
+
+  /** Leaves the look-ups to the upstreams of a later config. */
+  stopDiscovering(): void {
+    for (const upstream of this.#discovered) upstream.stopLookingUp();
+  }
+
   /** Starts the health checks, once, however many configs use these upstreams. */
   start(): void {
     if (this.#started) return;
     this.#started = true;
     for (const check of this.#checks) check.run();
+    if (this.#lead) for (const upstream of this.#discovered) upstream.startChecks();
   }
 
   forward(request: Request, server: Server | undefined, receiver: Receiver, timeout: number): ShopCall | undefined {
     return server instanceof Pool ? new UpstreamCall(server, request, receiver, timeout) : undefined;
   }
 
-  /** Asks every server for `/`. Any status shows that it is there. */
-  probe(): [name: string, result: Promise<string>][] {
-    return this.#pools.map((pool) => {
-      const client = pool.newClient();
-      const response = within(PROBE_TIMEOUT_MS, client.request({ method: 'HEAD', path: '/' })).finally(() =>
-        client.destroy(),
-      );
-      return [`${pool.upstream} ${pool.origin}`, response.then(({ statusCode }) => `HEAD / gives ${statusCode}`)];
-    });
+  /** Asks every server for `/`. Any status shows that it is there. Names with `discover` are looked up first. */
+  async probe(): Promise<Probe[]> {
+    const errors = await Promise.all(this.#discovered.map((upstream) => upstream.lookUp()));
+    const found = this.#discovered.flatMap((upstream, index) => probeNames(upstream, errors[index] ?? []));
+    return [...this.#pools.map(probeServer), ...found];
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#checks.map((check) => check.stop()), ...this.#pools.map((pool) => pool.close())]);
+    await Promise.all([
+      ...this.#checks.map((check) => check.stop()),
+      ...[...this.#pools, ...this.#discovered].map((each) => each.close()),
+    ]);
   }
+}
+
+function probeServer(pool: Pool): Probe {
+  const client = pool.newClient();
+  const response = within(PROBE_TIMEOUT_MS, client.request({ method: 'HEAD', path: '/' })).finally(() =>
+    client.destroy(),
+  );
+  return [`${pool.upstream} ${pool.origin}`, response.then(({ statusCode }) => `HEAD / gives ${statusCode}`)];
+}
+
+function probeNames({ name, servers, discovered }: DiscoveredUpstream, errors: unknown[]): Probe[] {
+  return servers.flatMap(({ origin }, index): Probe[] => {
+    const pools = discovered.current().filter(({ found }) => found?.origin === origin);
+    const addresses = `DNS gives ${pools.map(({ address }) => address).join(', ')}`;
+    const result = errors[index] ? Promise.reject(errors[index]) : Promise.resolve(addresses);
+    return [[`${name} ${origin}`, result], ...pools.map(probeServer)];
+  });
 }
