@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import t from 'tap';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { readPlan } from '../dist/src/cli/rehearse/plan.js';
-import { Variables } from '../dist/src/config/variables.js';
+import { filesNamedIn, Variables } from '../dist/src/config/variables.js';
 import { TABLES } from '../dist/src/ledger/record/database/sql/migrations.js';
 import * as sdk from '../dist/src/sdk/index.js';
 import { Worker } from '../dist/src/server/worker.js';
@@ -75,7 +75,13 @@ const registered = [];
 
 /** All that `sluice check` does. */
 async function load(text) {
-  const worker = await Worker.build({ file: join(folder, 'gateway.yaml'), text, environment: environmentFor(text) });
+  const files = new Map(filesNamedIn(text).map((path) => [path, { path, value: 'a'.repeat(32) }]));
+  const worker = await Worker.build({
+    file: join(folder, 'gateway.yaml'),
+    text,
+    environment: environmentFor(text),
+    files,
+  });
   registered.push(...worker.samples().map(({ name }) => name));
 }
 

@@ -10,6 +10,7 @@ import { admin as adminSchema, tokensOf } from './admin.js';
 import { cookies } from './cookies.js';
 import { type CorsConfig, cors } from './cors.js';
 import { type DatabaseConfig, database, databaseAtUrl, recovery } from './database.js';
+import { SUITS_DISCOVERY } from './discover.js';
 import { events } from './events.js';
 import { certificates, clientIpHeader } from './listener.js';
 import { expandPreset, type PresetFacts } from './presets/expand.js';
@@ -106,7 +107,7 @@ export const ROUTE_KEYS = ['name', 'match', 'upstream', 'websocket', 'cors', 're
  * can still be checked: a config is fit to serve only if no problem was added.
  */
 export function readConfig(source: Source, problems: Problem[]): Config | undefined {
-  const tree = parseTree(source.text, source.environment, problems);
+  const tree = parseTree(source.text, source.environment, problems, source.files);
   if (!tree) return undefined;
   const root = new Section(tree, [], tree, problems);
   if (tree.kind !== 'map') {
@@ -248,7 +249,7 @@ function readWorkers(root: Section): number {
 }
 
 function readUpstreams(section: Section, folder: string, via: boolean): Map<string, UpstreamConfig> {
-  const schema = schemas.upstream(folder);
+  const schema = schemas.upstream(folder).refine(...SUITS_DISCOVERY);
   const fallback = schema.parse({ servers: 'http://invalid' });
   const upstreams = named(section).map(([name, entry]) => ({ name, via, ...readOr(entry, schema, fallback, {}) }));
   if (upstreams.length === 0 && section.kind !== 'leaf' && section.kind !== 'list') {

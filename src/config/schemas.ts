@@ -20,6 +20,7 @@ import {
   redisUrl,
   size,
 } from '../sdk/values.js';
+import { discover } from './discover.js';
 
 // The shape of each part of gateway.yaml. What one part needs of another is checked in config.ts.
 
@@ -157,6 +158,7 @@ export const upstream = (folder: string) =>
       ),
     timeout: duration().prefault('30s'),
     connect_timeout: duration().optional(),
+    discover,
     health: health.optional(),
     connections: count(1, 65_535).default(256),
     queue: count(0).default(10_000),

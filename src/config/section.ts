@@ -86,7 +86,7 @@ export class Section {
 
   problem(message: string): Problem {
     const { line, column } = this.#position;
-    return { line, column, path: this.path, message };
+    return { line, column, path: this.path, message: withoutFileValues(message, this.#tree) };
   }
 
   report(message: string): void {
@@ -176,6 +176,17 @@ export class Section {
     const text = withoutCredentials(tree.written);
     return JSON.stringify(text.length > MAX_QUOTE_LENGTH ? `${text.slice(0, MAX_QUOTE_LENGTH)}...` : text);
   }
+}
+
+/** A check may quote the value that it refuses. One that came from `${file:PATH}` is shown as it was written. */
+function withoutFileValues(message: string, tree: Tree | undefined): string {
+  if (tree?.kind === 'list') return tree.items.reduce(withoutFileValues, message);
+  if (tree?.kind === 'map')
+    return [...tree.entries.values()].map(({ value }) => value).reduce(withoutFileValues, message);
+  const { written = '', readings: [value] = [] } = tree ?? {};
+  if (!written.includes('${file:') || typeof value !== 'string' || value === '') return message;
+  const hide = (text: string) => text.replaceAll(JSON.stringify(value).slice(1, -1), value).split(value);
+  return message.split(written).flatMap(hide).join(written);
 }
 
 /** A Redis or AMQP URL may have its password in the query, or be cut off within it, as YAML does at " #". */

@@ -1,6 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { ConfigError } from './problems.js';
-import type { Environment } from './variables.js';
+import { readSecretFiles } from './secret-files.js';
+import type { Environment, SecretFiles } from './variables.js';
 
 const MAX_FILE_BYTES = 4 * 2 ** 20;
 
@@ -9,13 +11,14 @@ export interface Source {
   file: string;
   text: string;
   environment: Environment;
+  files?: SecretFiles;
 }
 
 export function readSource(file: string, environment: Environment): Source {
   try {
     if (statSync(file).size > MAX_FILE_BYTES) throw new Error('it is larger than 4MB');
     const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
-    return { file, text, environment: { ...environment } };
+    return { file, text, environment: { ...environment }, files: readSecretFiles(text, dirname(file)) };
   } catch (error) {
     const message =
       (error as NodeJS.ErrnoException).code === 'ENOENT'

@@ -1,6 +1,6 @@
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseDocument, type Scalar } from 'yaml';
 import type { Path, Problem } from './problems.js';
-import { type Environment, Variables } from './variables.js';
+import { type Environment, type SecretFiles, Variables } from './variables.js';
 
 /** Counted with aliases expanded, which stops a "billion laughs" file. */
 const MAX_VALUES = 200_000;
@@ -40,9 +40,14 @@ export type Tree = Leaf | List | Mapping;
 class TooBig extends Error {}
 
 /** Returns no tree when the text is not YAML. */
-export function parseTree(text: string, environment: Environment, problems: Problem[]): Tree | undefined {
+export function parseTree(
+  text: string,
+  environment: Environment,
+  problems: Problem[],
+  files?: SecretFiles,
+): Tree | undefined {
   // YAML counts a lone CR as a line break, but the parser does not.
-  const variables = new Variables(text.replace(/\r\n?/g, '\n'), environment);
+  const variables = new Variables(text.replace(/\r\n?/g, '\n'), environment, files);
   const lineCounter = new LineCounter();
   const document = parseDocument(variables.masked, { lineCounter, prettyErrors: false, uniqueKeys: false });
   const positionAt = (offset = 0): Position => {
@@ -98,9 +103,8 @@ export function parseTree(text: string, environment: Environment, problems: Prob
     const leaf: Leaf = { kind: 'leaf', ...position, readings: [null, undefined], written: undefined, unset: false };
     if (!scalar || scalar.value === null) return leaf;
     const source = scalar.source ?? '';
-    const text = variables.fill(source, (name) => {
+    const text = variables.fill(source, (message) => {
       leaf.unset = true;
-      const message = `expected the environment variable ${name} to be set; set it, or write \${${name}:-default}`;
       problems.push({ ...position, path, message });
     });
     leaf.written = variables.unmask(source);

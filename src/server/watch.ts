@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { cutOf } from '../config/changes.js';
 import type { Config } from '../config/config.js';
-import { readSource } from '../config/source.js';
+import { readSource, type Source } from '../config/source.js';
 import type { Reloader } from './reloader.js';
 import type { Worker } from './worker.js';
 
@@ -11,6 +11,8 @@ const CHECK_INTERVAL_MS = 200;
 const TRUNCATED_FILE_WAIT_MS = 3000;
 
 const certificateFiles = ({ tls, admin }: Config) => [...(tls?.files ?? []), ...(admin?.tls?.files ?? [])];
+
+const secretFiles = ({ files }: Source) => [...(files?.values() ?? [])].map(({ path }) => path);
 
 /** Identifies a file's version. `statSync` follows links, so a rename or a swapped symlink counts as a write. */
 function fileVersion(file: string): string {
@@ -23,12 +25,12 @@ function fileVersion(file: string): string {
 }
 
 /**
- * Reloads when the config or the certificate has changed and then stayed still. It polls, since file events are lost
+ * Reloads when the config, a certificate or a secret's file has changed and then stayed still. It polls, since file events are lost
  * on renames and on mounted volumes. Returns a function that stops watching.
  */
 export function watchConfig(reloader: Reloader, worker: Worker): () => void {
   const { file } = reloader.source;
-  const versions = () => [file, ...certificateFiles(worker.config)].map(fileVersion);
+  const versions = () => [file, ...certificateFiles(worker.config), ...secretFiles(reloader.source)].map(fileVersion);
   const textNow = () => {
     try {
       return readSource(file, {}).text;

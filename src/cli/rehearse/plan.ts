@@ -70,8 +70,8 @@ export function planOf(written: unknown): Plan {
 
 export function readPlan(file: string): Plan {
   const problems: Problem[] = [];
-  const { text, environment } = readSource(file, process.env);
-  const tree = parseTree(text, environment, problems);
+  const { text, environment, files } = readSource(file, process.env);
+  const tree = parseTree(text, environment, problems, files);
   const plan = tree && new Section(tree, [], tree, problems).read(schema, {});
   if (!plan || problems.length > 0) throw new ConfigError(file, problems);
   return checked(plan.value);
