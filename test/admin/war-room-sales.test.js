@@ -177,10 +177,13 @@ t.test('doubts are settled a page at a time, and what was not settled is reporte
     await api(`POST /v1/claims/${claims[1]}/confirm`);
     await route.continue();
   });
+  await page.route(`**/${claims[3]}/release`, (route) =>
+    route.fulfill({ status: 503, json: { detail: 'It is frozen.' } }),
+  );
   await click(page, 'Release 24 claims');
-  await shows(t, page.getByRole('status'), /Released 22 of 24 claims. Left alone.*: 1. Failed: 1. The claim is sold/);
-  t.equal(timesSent(page, /release$/), 23);
-  await shows(t, page.panel('Sale: phone'), /sold 2 held 0 in doubt 4 available 94/);
+  await shows(t, page.getByRole('status'), /Released 21 of 24 claims. Left alone.*: 2. Failed: 1. It is frozen/);
+  t.equal(timesSent(page, /release$/), 24);
+  await shows(t, page.panel('Sale: phone'), /sold 2 held 0 in doubt 5 available 93/);
   await shows(t, page.panel('Timeline'), /claimed 28 sold 2/);
   await page.getByLabel('State of the claims').selectOption('sold');
   await shows(
@@ -188,6 +191,23 @@ t.test('doubts are settled a page at a time, and what was not settled is reporte
     page.panel('Claims').locator('tbody'),
     new RegExp(`^${claims[0]} sold 1 \\S+ ${claims[1]} sold 1 \\S+$`),
   );
+  page.check();
+});
+
+t.test('an answer to a question that has been overtaken changes nothing', async (t) => {
+  const { claim } = await buy(gateway, 'eve', { sku: 'p9', status: 500 });
+  const page = await visit(t, 'operate', '#/sales/s0009');
+  await page.press(`Confirm ${claim}`);
+  await api(`POST /v1/claims/${claim}/release`);
+  await page.press('Confirm');
+  await shows(t, page.getByRole('status'), /The claim has changed meanwhile/);
+
+  await page.getByLabel('New total stock').fill('12');
+  await page.press('Restock');
+  await api('POST /v1/sales/s0009/adjust', { delta: -8, key: 'till' });
+  await page.press('Set the stock');
+  await shows(t, page.getByRole('status'), /The stock has changed meanwhile/);
+  t.match(await api('GET /v1/sales/s0009'), { stock: 2, sold: 0 });
   page.check();
 });
 

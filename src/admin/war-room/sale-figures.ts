@@ -1,6 +1,6 @@
 import type { LiveLedger } from '../../ledger/client/ledger.js';
 import type { LiveSale } from '../../ledger/client/sale.js';
-import { type Claim, isUnanswered } from '../../ledger/model/records.js';
+import { type Claim, isUnanswered, versionOf } from '../../ledger/model/records.js';
 import { describeClaim, summarise } from '../../ledger/model/summary.js';
 import { CALL_TIMEOUT_MS } from '../../ledger/model/timing.js';
 import { within } from '../../lib/deadline.js';
@@ -13,14 +13,16 @@ const MAX_DOUBTS = 3;
 export const shownStateOf = ({ view }: LiveSale): string =>
   view.status?.frozen ? 'frozen' : view.removed ? 'removed' : view.state;
 
+export const describeListed = (claim: Claim) => ({ ...describeClaim(claim), version: versionOf(claim) });
+
 /** An order's own request has the claim's id as its `attempt`. Any other request, and any callback, was to pay. */
 export function describeDoubt(claim: Claim): DoubtFigures & Pick<Claim, 'state'> {
   const isOfOrder = !claim.callbacks && (claim.attempt === claim.id || isUnanswered(claim));
-  return { ...describeClaim(claim), about: isOfOrder ? 'order' : 'payment' };
+  return { ...describeListed(claim), about: isOfOrder ? 'order' : 'payment' };
 }
 
 const listOf = (claims: CountedClaims | undefined): ClaimList | null =>
-  claims?.count ? { count: claims.count, has_more: claims.hasMore, oldest: claims.oldest.map(describeClaim) } : null;
+  claims?.count ? { count: claims.count, has_more: claims.hasMore, oldest: claims.oldest.map(describeListed) } : null;
 
 /** From this worker's view, so that the last known figures still show while the store is unreachable. */
 export async function saleFigures(ledger: LiveLedger, sale: LiveSale, troubles: SaleTroubles): Promise<SaleFigures> {

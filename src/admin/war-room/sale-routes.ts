@@ -3,7 +3,6 @@ import { SALE_KEYS } from '../../ledger/catalogue/import/columns.js';
 import { formatKey } from '../../ledger/catalogue/import/format.js';
 import type { LiveLedger } from '../../ledger/client/ledger.js';
 import { CLAIM_STATES } from '../../ledger/model/records.js';
-import { describeClaim } from '../../ledger/model/summary.js';
 import { CALL_TIMEOUT_MS } from '../../ledger/model/timing.js';
 import { within } from '../../lib/deadline.js';
 import { type AdminRoute, readInput } from '../../sdk/index.js';
@@ -12,7 +11,7 @@ import { saleNamed, storeOf } from '../sales/access.js';
 import { pageAnswer } from './gather.js';
 import type { ClaimPage, SaleDetail } from './page/sales/answers.js';
 import type { SaleCensus } from './sale-census.js';
-import { describeDoubt, saleFigures } from './sale-figures.js';
+import { describeDoubt, describeListed, saleFigures } from './sale-figures.js';
 import { SaleTable, tableQuery } from './sale-table.js';
 import type { SaleTroubles } from './sale-troubles.js';
 
@@ -52,7 +51,7 @@ export function saleRoutes(
     const page = await within(CALL_TIMEOUT_MS, store.page(name, options)).catch(() => Promise.reject(UNAVAILABLE));
     // The read may have opened the files of an idle sale.
     if (view.answers === undefined) await store.rest(name);
-    const claims = page.claims.map((claim) => (claim.state === 'in_doubt' ? describeDoubt : describeClaim)(claim));
+    const claims = page.claims.map((claim) => (claim.state === 'in_doubt' ? describeDoubt : describeListed)(claim));
     return { claims, next: page.next ?? null };
   }
 

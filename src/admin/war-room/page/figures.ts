@@ -188,6 +188,8 @@ export interface Stock {
 
 export interface ClaimFigures {
   id: string;
+  /** The page sends it back with a settlement, which the store refuses if the claim has changed since. */
+  version: string;
   quantity: number;
   claimed_at: string | null;
   order: string | null;

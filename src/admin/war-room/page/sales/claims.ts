@@ -44,7 +44,7 @@ export class ClaimTable {
     const none = hint(state === 'all' ? 'There are no claims here.' : `No claim here is ${words(state)}.`);
     const body = [
       readingNote(answer),
-      doubts.length > 0 ? this.#bulkControls(doubts, path) : nothing,
+      doubts.length > 0 ? this.#bulkControls(doubts) : nothing,
       claims && (claims.length > 0 ? table : none),
       this.#cursors.pager(next, 'Previous', 'Next'),
     ];
@@ -67,7 +67,7 @@ export class ClaimTable {
     return html`<label class="check"><input type="checkbox" .checked=${isOn} @change=${change}>${label}</label>`;
   }
 
-  #bulkControls(doubts: readonly ListedClaim[], path: string): TemplateResult {
+  #bulkControls(doubts: readonly ListedClaim[]): TemplateResult {
     const claims = doubts.filter(({ id }) => this.#selected.has(id));
     const onResult = (id: string, failure?: string) => {
       if (failure) this.#failures.set(id, failure);
@@ -78,7 +78,7 @@ export class ClaimTable {
       return some.length > 0 ? this.#checkbox(some, `${plural(some.length, kind)} in doubt on this page`) : nothing;
     };
     const settle = (label: string, how: 'confirm' | 'release') =>
-      button(label, 'the selected claims', claims.length > 0 ? settleAll(how, { claims, path, onResult }) : undefined);
+      button(label, 'the selected claims', claims.length > 0 ? settleAll(how, { claims, onResult }) : undefined);
     return html`
       <div class="toolbar">
         ${DOUBT_KINDS.map(ofKind)}

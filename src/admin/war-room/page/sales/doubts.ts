@@ -3,7 +3,7 @@ import type { ClaimFigures, DoubtFigures } from '../figures.js';
 import { count, plural, sum } from '../format.js';
 import { button } from '../parts.js';
 import { type Action, type Notice, update } from '../state.js';
-import type { ClaimPage, ListedClaim } from './answers.js';
+import type { ListedClaim } from './answers.js';
 
 const SETTLED_AT_ONCE = 4;
 
@@ -27,18 +27,19 @@ export const DOUBT_KINDS = Object.keys(DOUBT_WORDINGS) as DoubtFigures['about'][
 
 const pathOf = (id: string, how: Settlement) => `v1/claims/${encodeURIComponent(id)}/${how}`;
 
-export function doubtButtons({ id, about }: DoubtFigures): unknown {
+export function doubtButtons({ id, version, about }: DoubtFigures): unknown {
   const settle = (label: string, how: Settlement, title: string) =>
     button(label, id, {
-      ...{ method: 'POST', path: pathOf(id, how), done: `${label}: ${id}.` },
+      ...{ method: 'POST', path: pathOf(id, how), body: { if_version: version }, done: `${label}: ${id}.` },
       ask: { title, detail: DOUBT_WORDINGS[about][how](id), yes: label, isRisky: how === 'release' },
     });
   return [settle('Confirm', 'confirm', 'Count it as sold?'), settle('Release', 'release', 'Put it back on sale?')];
 }
 
-export const refundButton = ({ id }: ClaimFigures): unknown =>
+export const refundButton = ({ id, version }: ClaimFigures): unknown =>
   button('Refunded', id, {
-    ...{ method: 'POST', path: pathOf(id, 'release'), body: { refund: true }, done: `Noted the refund of ${id}.` },
+    ...{ method: 'POST', path: pathOf(id, 'release'), body: { refund: true, if_version: version } },
+    done: `Noted the refund of ${id}.`,
     ask: {
       title: 'Has the buyer been refunded?',
       detail: `Refund ${id} in the shop first. Sluice only notes it, and moves no money.`,
@@ -49,8 +50,6 @@ export const refundButton = ({ id }: ClaimFigures): unknown =>
 /** Claims in doubt that have been chosen from one page. */
 export interface DoubtSelection {
   claims: ListedClaim[];
-  /** The page that lists them. */
-  path: string;
   /** Called for each claim, with the reason if it was not settled. */
   onResult(id: string, failure?: string): void;
 }
@@ -70,35 +69,34 @@ export function settleAll(how: Settlement, selection: DoubtSelection): Action {
   return { name: `${how} ${claims.map(({ id }) => id)}`, ask, run: () => settleEach(how, selection) };
 }
 
-async function settleEach(how: Settlement, { claims, path, onResult }: DoubtSelection): Promise<Notice> {
-  // While the question was open, the shop or a colleague may have settled some, or a buyer may have begun to pay.
-  const page = await call<ClaimPage>('GET', path).catch((error: unknown) => whyNot(error));
-  if (typeof page === 'string') return { text: `Nothing was settled. ${page}`, failed: true };
-  const due = claims.filter(({ id, about }) => page.claims.some((now) => now.id === id && now.about === about));
-  const inTurn = due.values();
+async function settleEach(how: Settlement, { claims, onResult }: DoubtSelection): Promise<Notice> {
+  const inTurn = claims.values();
   const failures: string[] = [];
-  let settled = 0;
+  let [settled, skipped] = [0, 0];
   let isCutOff = false;
 
   async function settleInTurn(): Promise<void> {
-    for (const { id } of inTurn) {
+    for (const { id, version } of inTurn) {
       try {
-        await call('POST', pathOf(id, how));
+        await call('POST', pathOf(id, how), { if_version: version });
         settled++;
         onResult(id);
       } catch (error) {
+        const reason = error instanceof Refused ? error.problem.reason : 'store_unavailable';
         // The others would each wait for the same timeout.
-        isCutOff ||= !(error instanceof Refused) || error.problem.reason === 'store_unavailable';
-        failures.push(whyNot(error, NO_ANSWER));
-        onResult(id, failures.at(-1));
+        isCutOff ||= reason === 'store_unavailable';
+        // Since the page was read, the shop or a colleague may have settled it, or its buyer may have begun to pay.
+        if (reason === 'changed') skipped++;
+        else failures.push(whyNot(error, NO_ANSWER));
+        onResult(id, whyNot(error, NO_ANSWER));
       }
-      update({ progress: `Settled ${count(settled)} of ${plural(due.length, 'claim')}…` });
+      update({ progress: `Settled ${count(settled)} of ${plural(claims.length, 'claim')}…` });
       if (isCutOff) return;
     }
   }
   await Promise.all(Array.from({ length: SETTLED_AT_ONCE }, settleInTurn));
 
-  const [skipped, untried] = [claims.length - due.length, due.length - settled - failures.length];
+  const untried = claims.length - settled - skipped - failures.length;
   const sentences = [
     `${how === 'confirm' ? 'Confirmed' : 'Released'} ${count(settled)} of ${plural(claims.length, 'claim')}.`,
     skipped > 0 && `Left alone, since they had changed meanwhile: ${count(skipped)}.`,

@@ -16,14 +16,15 @@ function consequence(total: number, { sold, held, in_doubt, available }: Stock):
   return total - taken > available ? `${outcome} If the shop does not have them, this oversells.` : outcome;
 }
 
-/** It sets the total and does not add to it, so that sending it twice does no harm. */
+/** It names the stock that the question showed, so that it cannot undo a change that was made since. */
 export function restock(name: string, stock: Stock | null): unknown {
   if (!stock || !may('operate')) return nothing;
   const submit = (event: SubmitEvent) => {
     event.preventDefault();
     const total = (event.target as HTMLFormElement).querySelector('input')?.valueAsNumber ?? Number.NaN;
     request({
-      ...{ method: 'POST', path: `v1/sales/${encodeURIComponent(name)}/restock`, body: { stock: total } },
+      ...{ method: 'POST', path: `v1/sales/${encodeURIComponent(name)}/restock` },
+      body: { stock: total, if_stock: stock.stock },
       done: `The stock of ${name} is now ${count(total)}.`,
       ask: {
         title: `Change the stock of ${name} from ${count(stock.stock)} to ${count(total)}?`,
