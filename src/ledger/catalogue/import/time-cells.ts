@@ -56,7 +56,10 @@ export function readTime(cell: string, { zone, orders }: TimeConventions): strin
       return bad('does not end in an offset such as +08:00; write one, or leave it out and use --zone');
     return new Date(day + time - offset).toISOString();
   }
-  if (!zone) return bad('has no time zone; name one, as in --zone Asia/Shanghai, or add an offset such as +08:00');
+  if (!zone)
+    return bad(
+      'has no time zone; name one for the import, such as Asia/Shanghai (--zone in a command), or add an offset such as +08:00',
+    );
   const [instant, other] = zone.instantsOf(day + time);
   if (instant === undefined)
     return bad(`does not exist in ${zone.name}, where the clocks go forward; choose another time`);
