@@ -28,13 +28,13 @@ export interface ClusterRule {
 }
 
 /** Gives a permit back. It resolves when Redis knows, so that the buyer's next request finds room on any gateway. */
-export type Release = () => Promise<void> | undefined;
+export type ReleasePermit = () => Promise<void> | undefined;
 
 interface ClusterWaiter {
   readonly request: Pick<Inbound, 'abandoned'>;
   /** By `performance.now()`, as are the other times here. */
   readonly until: number;
-  resolve(release: Release | undefined): void;
+  resolve(release: ReleasePermit | undefined): void;
 }
 
 /** One worker's part in one key. */
@@ -78,7 +78,7 @@ export class ClusterPermits {
   }
 
   /** Resolves with undefined if there is no permit, and the request cannot wait for one any longer. */
-  acquire(key: string, rule: ClusterRule, request: Inbound, until: number): Promise<Release | undefined> {
+  acquire(key: string, rule: ClusterRule, request: Inbound, until: number): Promise<ReleasePermit | undefined> {
     const share = this.#shares.get(key) ?? this.#newShare(key, rule);
     share.rule = rule;
     return new Promise((resolve) => {

@@ -31,7 +31,7 @@ const MIN_RECHECK_MS = 20;
 export type AppliedCharge = Charge & { rule: LimitRule };
 
 /** Numbers, but for the values of a key that has no room for another. */
-type ScriptResult = number | string;
+type LimitResult = number | string;
 
 interface PendingCheck {
   readonly charges: readonly AppliedCharge[];
@@ -119,7 +119,7 @@ export class ClusterLimits {
     return [keys, args];
   }
 
-  #apply(charges: readonly AppliedCharge[], results: Iterator<ScriptResult, undefined>): Refusal | undefined {
+  #apply(charges: readonly AppliedCharge[], results: Iterator<LimitResult, undefined>): Refusal | undefined {
     const now = this.#host.clock.now();
     let refusal: Refusal | undefined;
     for (const charge of charges) {
@@ -144,9 +144,9 @@ export class ClusterLimits {
   }
 
   /** Never rejects. */
-  async #call(keys: string[], args: (string | number)[]): Promise<ScriptResult[] | undefined> {
+  async #call(keys: string[], args: (string | number)[]): Promise<LimitResult[] | undefined> {
     try {
-      return (await within(this.#timeout, this.#script.run(keys, args))) as ScriptResult[];
+      return (await within(this.#timeout, this.#script.run(keys, args))) as LimitResult[];
     } catch (error) {
       this.#outage.failed(error);
       return undefined;

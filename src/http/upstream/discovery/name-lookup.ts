@@ -6,7 +6,7 @@ import pLimit from 'p-limit';
 import { type DiscoverConfig, MAX_DISCOVERED_WEIGHT } from '../../../config/discover.js';
 import { within } from '../../../lib/deadline.js';
 import { candidatesFor, parseResolvConf } from './search-list.js';
-import { type Endpoint, isServiceName, MAX_SERVERS } from './server-table.js';
+import { isServiceName, MAX_SERVERS, type ServerEndpoint } from './server-table.js';
 
 const QUERY = { timeout: 1000, tries: 2 };
 const LOOKUP_TIMEOUT_MS = 10_000;
@@ -15,7 +15,7 @@ const TARGETS_AT_ONCE = 16;
 /** The resolver has answered that there is no such name, or no record of that type. */
 const NO_RECORDS = new Set(['ENOTFOUND', 'ENODATA']);
 
-export interface TimedEndpoint extends Endpoint {
+export interface TimedEndpoint extends ServerEndpoint {
   /** In milliseconds. */
   readonly ttl: number;
 }

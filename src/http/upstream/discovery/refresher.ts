@@ -4,14 +4,14 @@ import { OutageTracker } from '../../../lib/outage-tracker.js';
 import type { Counter, Log } from '../../../sdk/index.js';
 import type { PoolContext } from '../pool.js';
 import { NameLookup } from './name-lookup.js';
-import { addressOf, type Endpoint, MAX_SERVERS, type NamedEndpoint, type ServerTable } from './server-table.js';
+import { addressOf, MAX_SERVERS, type NamedEndpoint, type ServerEndpoint, type ServerTable } from './server-table.js';
 
 interface WatchedName {
   readonly lookup: NameLookup;
   readonly outage: OutageTracker;
   readonly failures: Counter;
   /** What its last successful look-up found. */
-  endpoints: readonly Endpoint[];
+  endpoints: readonly ServerEndpoint[];
   timer?: NodeJS.Timeout;
 }
 

@@ -8,7 +8,7 @@ export const SLOTS = 2 * MAX_SERVERS;
 /** `_http._tcp.shop` has SRV records. */
 export const isServiceName = (hostname: string): boolean => hostname.startsWith('_');
 
-export interface Endpoint {
+export interface ServerEndpoint {
   /** An IP address. */
   readonly host: string;
   readonly port: number;
@@ -16,7 +16,7 @@ export interface Endpoint {
   readonly weight: number;
 }
 
-export interface NamedEndpoint extends Endpoint {
+export interface NamedEndpoint extends ServerEndpoint {
   /** The index of the configured server whose name led to it. */
   readonly name: number;
 }
@@ -25,7 +25,8 @@ export interface ListedEndpoint extends NamedEndpoint {
   readonly slot: number;
 }
 
-export const addressOf = ({ host, port }: Endpoint): string => `${host.includes(':') ? `[${host}]` : host}:${port}`;
+export const addressOf = ({ host, port }: ServerEndpoint): string =>
+  `${host.includes(':') ? `[${host}]` : host}:${port}`;
 
 // The memory has these cells, a byte of health for each slot, and the list as JSON.
 const LOCK = 0;
