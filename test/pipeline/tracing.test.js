@@ -99,6 +99,18 @@ t.test('a queued order reaches the shop in its trace', async (t) => {
   t.equal(shop.seen[0].headers.traceparent, `00-${traceId}-${id}-01`);
 });
 
+t.test("a payment's callback has the spans of its settlement", async (t) => {
+  const { gateway, config, spansOf } = await start(t, { on_success: 'hold' });
+  const settle = { claim: 'body.claim', confirm: { 'body.state': 'paid' }, success: { status: 200 } };
+  config.routes.unshift({ name: 'paid', match: { path: '/paid' }, chain: [{ settle }] });
+  t.equal((await apply(gateway, config)).status, 200);
+  const { claim } = await buy(gateway, 'ann');
+  await gateway.send('/paid', { json: { claim, state: 'paid' } });
+  const spans = await spansOf(2);
+  t.match(treeOf(spans).join(), /POST paid > ledger settle.*settle > ledger expect/);
+  t.equal(named(spans, 'POST paid').attributes['sluice.claim'], claim);
+});
+
 t.test('a traceparent that is not valid starts a new trace', async (t) => {
   const { shop, gateway } = await start(t);
   const invalid = ['nonsense', `ff-${TRACE}-${CALLER}-01`, `00-${TRACE}-${'0'.repeat(16)}-01`, [SAMPLED, SAMPLED]];
