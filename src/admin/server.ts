@@ -57,6 +57,8 @@ export class AdminServer {
   readonly #open: readonly OpenEndpoint[];
   /** Those that are the same for every config. */
   readonly #endpoints: readonly Endpoint[];
+  /** They come last, since their paths would hide a plugin's, such as `/v1/orders/count`. */
+  readonly #lookUps: readonly Endpoint[];
   readonly #stopping = new AbortController();
   readonly #server: Server;
   /** Node does not list those that are still in their TLS handshake. */
@@ -74,9 +76,9 @@ export class AdminServer {
       openApiEndpoint(() => this.#routes()),
       endpointOf(auditRoute(gateway.audit)),
       ...saleEndpoints(gateway, this.#stopping.signal),
-      ...lookUpRoutes(gateway).map(endpointOf),
       ...warRoomEndpoints(gateway),
     ];
+    this.#lookUps = lookUpRoutes(gateway).map(endpointOf);
     const { tls } = gateway.config;
     this.#server = tls
       ? createSecureServer({ ...LIMITS, cert: tls.cert, key: tls.key, handshakeTimeout: HEADERS_TIMEOUT_MS })
@@ -126,7 +128,8 @@ export class AdminServer {
 
   #routes(): Endpoint[] {
     const gateway = this.#gateway;
-    return [...this.#endpoints, ...[...settlementRoutes(gateway.ledger), ...gateway.routes()].map(endpointOf)];
+    const ofConfig = [...settlementRoutes(gateway.ledger), ...gateway.routes()].map(endpointOf);
+    return [...this.#endpoints, ...ofConfig, ...this.#lookUps];
   }
 
   async #samples(): Promise<Sample[]> {

@@ -224,7 +224,7 @@ t.test('the search box says where an order is, and keeps the id to itself', asyn
   await shows(t, found, /The buyer with this id .* 1 unit of phone · order <img> .* waits for its payment/);
   t.notMatch(await page.evaluate(() => JSON.stringify([location.href, sessionStorage, localStorage])), /secret/);
   t.equal(await page.locator('main img').count(), 0);
-  await find(MARKUP);
+  await find(`#${MARKUP}`);
   await shows(t, found, /The order with this id 1 claim held/);
   await find('nobody?#/');
   await shows(t, found, /Sluice knows no buyer, order or claim/);

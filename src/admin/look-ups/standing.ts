@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import { within } from '../../lib/deadline.js';
 import { type AdminCall, AdminProblem, type AdminRoute } from '../../sdk/index.js';
+import { readableAt } from '../roles.js';
 import { type AnswerGap, gapOf } from './gaps.js';
 
 // A buyer's places and bans belong to plugins, so they are asked of those plugins' own routes.
@@ -31,7 +32,7 @@ export async function standingOf(
 
   /** Undefined if no plugin has the route, or it finds nothing. */
   async function get<T>(path: string, params: Record<string, string> = {}): Promise<T | undefined> {
-    const route = routes.find((route) => route.method === 'GET' && route.path === path);
+    const route = readableAt(routes, path, call.caller);
     try {
       timeIsUp.throwIfAborted();
       return (await within(TIMEOUT_MS, Promise.resolve(route?.handle(params, {}, call)))) as T | undefined;

@@ -5,6 +5,7 @@ import { within } from '../../lib/deadline.js';
 import type { AdminCall } from '../../sdk/admin.js';
 import { type AdminRoute, readInput } from '../../sdk/index.js';
 import { VERSION } from '../metrics.js';
+import { readableAt } from '../roles.js';
 import type { History } from './history.js';
 import type { Monitor } from './monitor.js';
 import type { Figures, FleetServer, RouteFigures, ServerFigures } from './page/figures.js';
@@ -41,7 +42,7 @@ export function figuresRoute(gateway: FigureSources, census: SaleCensus, trouble
     const unanswered: string[] = [];
 
     async function ask<Answer>(path: string, input = {}): Promise<Answer | null> {
-      const route = gateway.routes().find((route) => route.method === 'GET' && route.path === path);
+      const route = readableAt(gateway.routes(), path, call.caller);
       try {
         return route
           ? ((await within(CALL_TIMEOUT_MS, Promise.resolve(route.handle({}, input, call)))) as Answer)

@@ -28,6 +28,8 @@ async function lookUp(kind: string, id: string): Promise<Found> {
     return await call<Found>('GET', `v1/${kind}/${encodeURIComponent(id)}`, undefined, TIMEOUT_MS);
   } catch (error) {
     const isNone = error instanceof Refused && error.status === 404;
+    // A shop's mail to its customer writes the order 1042 as #1042.
+    if (isNone && kind === 'orders' && /^#[^#]/.test(id)) return lookUp(kind, id.slice(1));
     return { claims: [], gaps: isNone ? [] : [{ detail: whyNot(error), sales: [] }] };
   }
 }

@@ -62,8 +62,9 @@ function fileStock({ name, file_stock }: SaleFigures, { stock }: Stock): unknown
   if (file_stock === null) return nothing;
   return html`
     <p class="hint warn">
-      The file says <code>stock: ${file_stock}</code>, but ${count(stock)} is in force. To use the file's, run
-      <code>sluice sale restock ${name} ${file_stock}</code>
+      The file says <code>stock: ${file_stock}</code>, but ${count(stock)} is in force. If that is right, as
+      after a restock or an adjustment, leave it. Only if the shop's total is ${count(file_stock)}, run
+      <code>sluice sale restock ${name} ${file_stock}</code>, which undoes both.
     </p>`;
 }
 
