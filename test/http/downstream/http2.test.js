@@ -16,7 +16,7 @@ import { listen, startShop } from '../../support/shop.js';
 import { makeCertificate } from '../../support/tls.js';
 import { tally, until } from '../../support/wait.js';
 
-const [NO_ERROR, INTERNAL_ERROR, CANCEL] = [0, 2, 8];
+const [NO_ERROR, INTERNAL_ERROR, REFUSED_STREAM, CANCEL] = [0, 2, 7, 8];
 const HANG = { 'x-hang': '1' };
 
 const at = async (t, server) => ({ url: `http://127.0.0.1:${await listen(t, server)}` });
@@ -258,6 +258,11 @@ t.test('streams, heads and resets are limited', async (t) => {
   const cookie = Array.from({ length: 180 }, (_, index) => `c${index}=1`);
   t.equal((await client.send('/', { headers: { cookie } })).status, 200);
   await t.rejects(client.send('/', { headers: { 'x-large': 'a'.repeat(9000) } }));
+
+  const large = await connectHttp2(t, gateway.url);
+  const streams = Array.from({ length: 17 }, () => large.open('/', 'POST', { 'x-large': 'a'.repeat(3900) }));
+  await closing(streams[16]);
+  t.same(tally(streams.map(({ rstCode }) => rstCode)), { [NO_ERROR]: 16, [REFUSED_STREAM]: 1 });
 
   const ids = (count, first) => Array.from({ length: count }, (_, index) => first + 2 * index);
   const crowded = await rawHttp2(t, gateway.url);

@@ -1,4 +1,4 @@
-import type { ServerHttp2Session, ServerHttp2Stream } from 'node:http2';
+import { constants, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
 import type { Limits } from '../../../config/config.js';
 import type { Counter } from '../../../sdk/index.js';
 import type { Connection } from '../connection.js';
@@ -9,6 +9,9 @@ import { Http2Request } from './request.js';
 const RESET_BURST = 200;
 const RESETS_PER_SECOND = 20;
 
+/** The heads of all open streams, in multiples of `header_size`. Compression lets a few bytes stand for a large head. */
+const MAX_HEADS = 16;
+
 const ignore = () => {};
 
 /** One HTTP/2 connection: its open requests, its allowance of resets, and its deadlines. */
@@ -18,6 +21,7 @@ export class Http2Connection {
   readonly #context: LaneContext;
   readonly #resetLimitHits: Counter;
   readonly #requests = new Set<Http2Request>();
+  #headBytes = 0;
   #resetsLeft = RESET_BURST;
   /** Milliseconds without a request. Pings and settings do not count. */
   #idle = 0;
@@ -52,15 +56,20 @@ export class Http2Connection {
 
   #serve(stream: ServerHttp2Stream, fields: string[]): void {
     const request = new Http2Request(stream, this.#connection, this.#context);
+    const size = fields.reduce((sum, text) => sum + text.length, 0);
+    this.#headBytes += size;
     this.#idle = 0;
     this.#requests.add(request);
     stream.on('error', ignore).on('aborted', () => request.leave());
     stream.on('close', () => {
+      this.#headBytes -= size;
       this.#requests.delete(request);
       request.leave();
       if (!request.isAnswered) this.#countReset();
     });
-    if (!stream.closed) request.receive(fields);
+    if (stream.closed) return;
+    if (this.#headBytes <= MAX_HEADS * this.#context.dispatcher.context.limits.header_size) request.receive(fields);
+    else stream.close(constants.NGHTTP2_REFUSED_STREAM);
   }
 
   /** It counts whichever side sent the reset, since a client can provoke one with a faulty frame. */
