@@ -30,11 +30,12 @@ async function configure(scope, name, values) {
   return { folder, port, file };
 }
 
-export async function nginx(scope, { shop, redis, tls }, config = 'nginx.conf', core = undefined) {
+export async function nginx(scope, { shop, redis, tls, http2 }, config = 'nginx.conf', core = undefined) {
   const { folder, port, file } = await configure(scope, config, {
     shop: shop?.port,
     redis: redis?.port,
     ssl: tls ? ' ssl' : '',
+    http2: http2 ? ' http2' : '',
     certificate: tls ? `ssl_certificate ${tls.cert}; ssl_certificate_key ${tls.key};` : '',
   });
   return serve(scope, port, ['nginx', '-p', folder, '-e', 'stderr', '-c', file], core);
