@@ -23,6 +23,12 @@ function shown(path: string, value: string | undefined): string | null {
 const holdersOf = ({ admin }: Config) => tokensOf(admin ?? {}).map(({ name, role }) => `${name} (${role})`);
 const orderOf = ({ routes }: Config) => routes.map(({ name }) => name);
 
+/** The names whose token is another one. */
+function replacedTokens(old: Config, next: Config): string[] {
+  const was = new Map(tokensOf(old.admin ?? {}).map(({ name, token }) => [name, token]));
+  return tokensOf(next.admin ?? {}).flatMap(({ name, token }) => ((was.get(name) ?? token) === token ? [] : name));
+}
+
 /** The values that differ between two configs, by their paths, as the audit log may show them. */
 export function auditedChanges(old: Config, next: Config): Record<'before' | 'after', Record<string, unknown>> {
   const [was, is] = [new Map(old.root.flatten()), new Map(next.root.flatten())];
@@ -35,5 +41,9 @@ export function auditedChanges(old: Config, next: Config): Record<'before' | 'af
       ...paths.map((path) => [path, shown(path, values.get(path))]),
       ...summaries.map(([path, of]) => [path, of(config)]),
     ]);
-  return { before: side(old, was), after: side(next, is) };
+  const replaced_tokens = replacedTokens(old, next);
+  return {
+    before: side(old, was),
+    after: { ...side(next, is), ...(replaced_tokens.length > 0 && { replaced_tokens }) },
+  };
 }

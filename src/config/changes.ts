@@ -34,7 +34,8 @@ export function applicable(next: Config, running: Config): { config: Config; nee
   const needsRestart = restartOnly
     .filter(([, member]) => !isDeepStrictEqual(plain(next[member]), plain(running[member])))
     .map(([key]) => key);
-  if (portOf(next.admin) !== portOf(running.admin)) needsRestart.push('admin');
+  const hasInvalidAdmin = !next.admin && next.root.at('admin').kind !== 'empty';
+  if (!hasInvalidAdmin && portOf(next.admin) !== portOf(running.admin)) needsRestart.push('admin');
   const { header_size } = running.limits;
   if (next.limits.header_size !== header_size) needsRestart.push('limits.header_size');
   const switchesTls = !next.tls !== !running.tls;

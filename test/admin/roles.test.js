@@ -60,6 +60,21 @@ t.test("a plugin's route with an unknown role is refused, and not left open", as
   );
 });
 
+t.test("a plugin's route is neither hidden by a look-up, nor reached through one by too low a role", async (t) => {
+  const plugin = writePlugin(t, 'own', (_options, host) => {
+    host.gateway.admin({ method: 'GET', path: '/v1/orders/count', handle: () => ({ count: 3 }) });
+    for (const path of ['/v1/bans', '/v1/buyers/:id/bans'])
+      host.gateway.admin({ method: 'GET', path, role: 'admin', handle: () => ({ bans: [{ id: 'private' }] }) });
+    return { onRequest() {} };
+  });
+  const gateway = await startGateway(t, { admin: adminWithRoles(), plugins: [plugin], chain: ['own'] });
+  t.strictSame((await callAs(gateway, 'read', 'GET /v1/orders/count')).json, { count: 3 });
+  for (const request of ['GET /war-room/figures', 'GET /v1/buyers/ann']) {
+    t.match((await callAs(gateway, 'admin', request)).text, /private/);
+    t.notMatch((await callAs(gateway, 'read', request)).text, /private/);
+  }
+});
+
 t.test('a reload changes the tokens, and cuts off the upload of one that is revoked', async (t) => {
   const gateway = await startGateway(t, { ...base, admin: adminWithRoles() });
   async function beginRestock(role) {
@@ -89,6 +104,15 @@ t.test('a reload changes the tokens, and cuts off the upload of one that is revo
   t.equal((await gateway.admin('/v1/whoami')).status, 401, 'a file without admin leaves the tokens');
   t.equal((await reloadWith(gateway, adminWithRoles({ tokens: [rita] }))).status, 200, 'one may revoke oneself');
   t.equal((await callAs(gateway, 'admin', 'GET /v1/whoami')).status, 401);
+});
+
+t.test('the audit log says whose token was replaced, and a wrong token asks for no restart', async (t) => {
+  const gateway = await startGateway(t, { ...base, admin: adminWithRoles() });
+  const [rita, ...others] = adminWithRoles().tokens;
+  const replaceWith = (token) => reloadWith(gateway, adminWithRoles({ tokens: [{ ...rita, token }, ...others] }));
+  await replaceWith('a token that is new');
+  t.has((await callAs(gateway, 'admin', 'GET /v1/audit')).json.entries[0].after, { replaced_tokens: ['rita'] });
+  t.match((await replaceWith('')).json.errors, { length: 1, 0: /expected a token/ });
 });
 
 t.test('a reload cannot take the last token from a port that others can reach', async (t) => {
