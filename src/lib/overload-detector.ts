@@ -62,6 +62,8 @@ export class OverloadDetector {
   isOverloaded = false;
   #usualArrivals = 0;
   #surgeTicksLeft = 0;
+  /** The queue has not been empty since a surge, whose last requests may be accepted well after they were sent. */
+  #followsSurge = false;
   #lastLength = 0;
   #growingTicks = 0;
   #lateTicks = 0;
@@ -71,7 +73,8 @@ export class OverloadDetector {
 
   tick(queue: QueueState, { growing, standing }: Tolerance): void {
     const isSurge = this.#isSurge(queue);
-    const grows = this.#grows(queue, growing);
+    this.#followsSurge = isSurge || (this.#followsSurge && queue.length > 0);
+    const grows = this.#grows(queue, growing) && !this.#followsSurge;
     const stands = this.#stands(queue, standing);
     if (this.isOverloaded) {
       this.#ticksSinceShed = (queue.shed > 0 ? -1 : this.#ticksSinceShed) + queue.ticks;

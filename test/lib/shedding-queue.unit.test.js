@@ -60,6 +60,15 @@ t.test('an opening waits in order, and nobody is shed, also after an hour of qui
   t.same([served.length, shed.length, longest(served)], [10_000, 0, 1500]);
 });
 
+t.test('an opening whose last buyers are accepted late sheds nobody either', async (t) => {
+  const { run, shed } = server({ capacity: 1 });
+  run(1500, 2);
+  run(200, 0);
+  run(700, 2);
+  run(3000, 0);
+  t.equal(shed.length, 0);
+});
+
 t.test('a surge that does not end is an overload after two seconds', async (t) => {
   const { run, shed } = server();
   run(2000, 10);
