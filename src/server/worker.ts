@@ -89,7 +89,7 @@ export class Worker {
     this.#resources = { memory, clock, log, fleet, saleClients, registry };
     this.live = new Generation(config, plugins, this.#resources, undefined);
     this.#retirements.open();
-    this.listener = new Listener(config, this.live.routes.dispatcher, { memory, metrics: registry });
+    this.listener = new Listener(config, this.live.routes.dispatcher, { memory, metrics: registry, log });
   }
 
   get config(): Config {

@@ -14,7 +14,7 @@ import {
 } from '../../lib/node-internals.js';
 import type { SharedMemory } from '../../lib/shared-memory.js';
 import type { Dispatcher } from '../../pipeline/dispatcher.js';
-import { type Metrics, refusal } from '../../sdk/index.js';
+import { type Log, type Metrics, refusal } from '../../sdk/index.js';
 import { batch } from '../batch.js';
 import { addressResolverFor } from './client-address.js';
 import { Connection } from './connection.js';
@@ -49,6 +49,7 @@ function secured(plain: Socket, { context, contextFor }: NonNullable<Config['tls
 interface ListenerOptions {
   readonly memory: SharedMemory;
   readonly metrics: Metrics;
+  readonly log: Log;
 }
 
 /** One worker's share of the public port. */
@@ -56,6 +57,7 @@ export class Listener {
   readonly #server: Server;
   readonly #context: LaneContext;
   readonly #metrics: Metrics;
+  readonly #log: Log;
   /** Takes the connections that the fast lane does not. */
   #nextLane: Lane;
   #http2: Http2Lane | undefined;
@@ -67,10 +69,11 @@ export class Listener {
   #config: Config;
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor(config: Config, dispatcher: Dispatcher, { memory, metrics }: ListenerOptions) {
+  constructor(config: Config, dispatcher: Dispatcher, { memory, metrics, log }: ListenerOptions) {
     this.#config = config;
     this.#context = new LaneContext(dispatcher, addressResolverFor(config));
     this.#metrics = metrics;
+    this.#log = log;
     this.#nextLane = new GeneralLane(this.#context, !config.fastLane);
     this.#total = new Int32Array(memory.block('connections', 4));
     this.#server = createServer({ highWaterMark: HIGH_WATER_MARK, noDelay: true });
@@ -138,7 +141,7 @@ export class Listener {
     }
     if (this.#config.proxyProtocol) {
       const { ProxyHeaderReader } = await import('./proxy-protocol/reader.js');
-      this.#proxyHeaders = new ProxyHeaderReader(this.#metrics, this.#context.dispatcher.context.onError);
+      this.#proxyHeaders = new ProxyHeaderReader(this.#metrics, this.#log);
     }
   }
 

@@ -102,6 +102,7 @@ for (const fast_lane of ['on', 'off']) {
     ];
     for (const header of invalid) t.equal((await rawExchange(t, gateway.url, header + GET)).received, '');
     t.equal(await gateway.metric('sluice_proxy_protocol_errors_total'), invalid.length);
+    t.match(gateway.logged(/no valid PROXY header/), [{ level: 'warn', proxy: '127.0.0.1' }]);
     t.same((await rawExchange(t, gateway.url, V1 + V1 + GET)).statuses, [400], "a client's own header");
 
     await apply(gateway, { shop, fast_lane, ...BEHIND, trusted_proxies: ['10.0.0.0/8'] });

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { ByteBuffer } from '../../../lib/byte-buffer.js';
-import type { Counter, Metrics } from '../../../sdk/index.js';
+import { throttleLog } from '../../../lib/throttle.js';
+import type { Counter, Log, Metrics } from '../../../sdk/index.js';
 import { parseProxyHeader } from './header.js';
 
 /** A proxy sends its header at once. The specification asks for at least 3 s, to cover a lost packet. */
@@ -12,12 +13,12 @@ const ignore = () => {};
 export class ProxyHeaderReader {
   readonly #waiting = new Set<Socket>();
   readonly #errors: Counter;
-  readonly #onError: (error: Error) => void;
+  readonly #warn: (facts: object) => void;
 
-  constructor(metrics: Metrics, onError: (error: Error) => void) {
+  constructor(metrics: Metrics, log: Log) {
     const help = 'Connections from trusted proxies that were closed for lack of a valid PROXY header.';
     this.#errors = metrics.counter('sluice_proxy_protocol_errors_total', help, {});
-    this.#onError = onError;
+    this.#warn = throttleLog((facts) => log.warn(facts, 'a trusted proxy sent no valid PROXY header'));
   }
 
   get waiting(): number {
@@ -36,7 +37,7 @@ export class ProxyHeaderReader {
       stop();
       socket.destroy();
       this.#errors.add(1);
-      this.#onError(new Error(`proxy_protocol is on, but the trusted proxy ${proxy} sent no valid PROXY header`));
+      this.#warn({ proxy });
     };
     const onReadable = () => {
       const bytes: Buffer | null = socket.read();
