@@ -17,8 +17,15 @@ import { trace } from './trace.js';
 
 const RETRY_MS = 500;
 
-/** The admin API's errors, and those of a store that is out of reach, only make an operator try again. */
-const orNothing = (work) => work.catch((error) => trace('the operator is told:', error.message));
+/** The audit log is not simulated. */
+const NO_AUDIT_TRAIL = { record() {} };
+
+/** The admin API's errors, and those of a store that is out of reach, only make an operator try again. A bug does not. */
+const orNothing = (work) =>
+  work.catch((error) => {
+    if (error instanceof TypeError) throw error;
+    trace('the operator is told:', error.message);
+  });
 
 export class Operator {
   #round;
@@ -100,7 +107,7 @@ export class Operator {
       const catalogue = await OperatorCatalogue.read(store.catalogue, config.stateDir, trace);
       const stateDirs = fleet.gateways.map(({ host }) => host.disk.root);
       for (const stateDir of stateDirs) await catalogue.addCopy(stateDir);
-      const context = new SaleContext({ ...config, isComplete: true }, store, catalogue);
+      const context = new SaleContext({ ...config, isComplete: true }, store, catalogue, NO_AUDIT_TRAIL);
       const journals = stateDirs.map((stateDir) => journalFolder(stateDir, name));
       return recoverSale(context, name, journals, { complete: true });
     };
