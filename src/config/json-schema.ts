@@ -106,7 +106,10 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
   });
   const file = optional.partial().extend({
     upstreams: named(
-      upstream.extend({ servers: z.union([oneOrMore(z.string()), upstream.shape.servers, z.array(z.unknown())]) }),
+      upstream.extend({
+        discover: z.union([z.enum(['dns', 'off']), upstream.shape.discover]).optional(),
+        servers: z.union([oneOrMore(z.string()), upstream.shape.servers, z.array(z.unknown())]),
+      }),
     ),
   });
   const schema = z.toJSONSchema(file, { io: 'input', target: 'draft-7', unrepresentable: 'any' });
