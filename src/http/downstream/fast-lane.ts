@@ -5,7 +5,7 @@ import { type Batched, batch } from '../batch.js';
 import { WriteBuffer } from '../write-buffer.js';
 import type { ClientSocket, SocketReader } from './client-socket.js';
 import type { Connection } from './connection.js';
-import type { Lane, LaneContext } from './lane-context.js';
+import type { LaneContext, StreamLane } from './lane-context.js';
 import { Recogniser } from './recogniser.js';
 import { CHUNKED, encodeReply, headText, lengthLine } from './wire.js';
 
@@ -26,7 +26,7 @@ export class FastLane implements Client, Batched, SocketReader {
   readonly #connection: Connection;
   readonly #socket: ClientSocket;
   readonly #context: LaneContext;
-  readonly #nextLane: Lane;
+  readonly #nextLane: StreamLane;
   readonly #recogniser: Recogniser;
   readonly #writeBuffer: WriteBuffer;
   #exchange: Exchange | undefined;
@@ -38,7 +38,7 @@ export class FastLane implements Client, Batched, SocketReader {
   /** The last answer is complete, and the connection closes once that is flushed. */
   #isFinished = false;
 
-  constructor(connection: Connection, context: LaneContext, nextLane: Lane) {
+  constructor(connection: Connection, context: LaneContext, nextLane: StreamLane) {
     const { header_size, body_size } = context.dispatcher.context.limits;
     this.#connection = connection;
     this.#socket = connection.socket;

@@ -16,7 +16,7 @@ export interface ParsedRequest {
 }
 
 /** Takes over a connection as a stream. `isNew` says that it has carried no request yet. */
-export interface Lane {
+export interface StreamLane {
   adopt(connection: Connection, isNew: boolean): void;
 }
 

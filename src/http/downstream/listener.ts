@@ -21,7 +21,7 @@ import { Connection } from './connection.js';
 import { FastLane } from './fast-lane.js';
 import { GeneralLane } from './general-lane.js';
 import type { Http2Lane } from './http2/lane.js';
-import { type Lane, LaneContext } from './lane-context.js';
+import { LaneContext, type StreamLane } from './lane-context.js';
 import type { ProxyHeaderReader } from './proxy-protocol/reader.js';
 import { encodeLastReply } from './wire.js';
 
@@ -59,7 +59,7 @@ export class Listener {
   readonly #metrics: Metrics;
   readonly #log: Log;
   /** Takes the connections that the fast lane does not. */
-  #nextLane: Lane;
+  #nextLane: StreamLane;
   #http2: Http2Lane | undefined;
   #proxyHeaders: ProxyHeaderReader | undefined;
   /** Not a Set, whose outgrown tables would keep closed connections alive until a full garbage collection. */

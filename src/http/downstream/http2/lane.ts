@@ -3,7 +3,7 @@ import { TLSSocket } from 'node:tls';
 import type { Limits } from '../../../config/config.js';
 import type { Counter, Metrics } from '../../../sdk/index.js';
 import type { Connection } from '../connection.js';
-import type { Lane, LaneContext } from '../lane-context.js';
+import type { LaneContext, StreamLane } from '../lane-context.js';
 import { Http2Connection } from './connection.js';
 
 /** The first line of the client's preface, which no HTTP/1 request starts with. */
@@ -24,14 +24,14 @@ const LIMITS: ServerOptions = {
 const MAX_STREAMS = 100;
 
 /** Serves, through node:http2, the connections that start with HTTP/2's preface, and passes the others on. */
-export class Http2Lane implements Lane {
+export class Http2Lane implements StreamLane {
   readonly #context: LaneContext;
-  readonly #http1: Lane;
+  readonly #http1: StreamLane;
   readonly #options: ServerOptions;
   readonly #connections = new Set<Http2Connection>();
   readonly #resetLimitHits: Counter;
 
-  constructor(context: LaneContext, http1: Lane, metrics: Metrics) {
+  constructor(context: LaneContext, http1: StreamLane, metrics: Metrics) {
     this.#context = context;
     this.#http1 = http1;
     // Node resets a stream whose head is larger. The margin lets one that is just too large get a 431.
