@@ -28,7 +28,7 @@ data:
         match: { method: POST, path: /orders }
         chain:
           - rate-limit: { limits: { by: user, rate: 5/s } }
-          - stock-gate: { sku: body.sku, on_success: sell }
+          - stock-gate: { sku: body.sku, quantity: body.quantity, on_success: sell }
       - name: rest
         match: { path: /* }
 ---
