@@ -321,6 +321,22 @@ t.test('several workers sell exactly, and a drain sends GOAWAY and answers what 
   t.same(gateway.logged(/drain_time/), []);
 });
 
+t.test('a connection that has had a protocol error does not hold up a drain, and its order stays sold', async (t) => {
+  const shop = await startShop(t);
+  const limits = { request_time: '10m', drain_time: '10s' };
+  const gateway = await startGateway(t, saleConfig({ shop, http2: 'on', limits }));
+  const connection = await rawHttp2(t, gateway.url);
+  const order = head('POST', '/orders', ['cookie', 'sid=ann'], ['content-type', 'application/json'], ['x-hang', '1']);
+  connection.write(frames.headers(1, order) + frames.data(1, '{"sku":"42"}', true));
+  const response = await until(() => shop.hanging[0]);
+  connection.write(frames.data(0, 'no stream has this id'));
+  await connection.next(({ type }) => type === FRAME.goAway);
+  response.end('ordered');
+  await until(async () => (await units(gateway))[3] === 1);
+  await gateway.stop();
+  t.same(gateway.logged(/drain_time/), []);
+});
+
 t.test('over TLS, ALPN chooses the version, in a browser too', async (t) => {
   const shop = await startShop(t, (_seen, response) => response.setHeader('set-cookie', ['a=1', 'b=2']).end('shop'));
   const tls = makeCertificate(t);

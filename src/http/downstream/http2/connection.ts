@@ -42,7 +42,12 @@ export class Http2Connection {
 
   /** Sends GOAWAY. Open requests are answered, and the client learns that later ones were not started. */
   goAway(): void {
-    this.#session.close();
+    const session = this.#session;
+    if (session.closed || session.destroyed) return;
+    const before = this.#output;
+    session.close();
+    // Node does not report a session that nghttp2 has ended for a protocol error. Only such a one queues no GOAWAY.
+    if (!session.destroyed && this.#output === before) session.destroy();
   }
 
   sweep(elapsed: number, { request_time, idle_time }: Limits): void {
@@ -52,6 +57,11 @@ export class Http2Connection {
     if (this.#idle >= idle_time + request_time) this.#connection.socket.destroy();
     else if (this.#idle >= idle_time) this.goAway();
     this.#idle += elapsed;
+  }
+
+  /** It changes when a frame is queued or written. */
+  get #output(): string {
+    return `${this.#session.state.outboundQueueSize} ${this.#connection.stream.bytesWritten}`;
   }
 
   #serve(stream: ServerHttp2Stream, fields: string[]): void {
