@@ -98,7 +98,7 @@ export class Generation {
 
   /** Looks up the upstreams' names, and runs the steps' `start` hooks, which may both act and fail. */
   async start(signal: AbortSignal): Promise<void> {
-    await unlessAborted(this.upstreamPools.upstreams.discover(), signal);
+    await unlessAborted(this.upstreamPools.upstreams.discover(this.#replacedUpstreams), signal);
     const { store } = this.#resources.saleClients;
     if (store && this.routes.hasStartHooks) {
       const unread = this.#newSales.filter(({ view }) => !view.status);

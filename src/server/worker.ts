@@ -5,6 +5,7 @@ import { ConfigError, type Problem } from '../config/problems.js';
 import type { Source } from '../config/source.js';
 import { LiveFleet } from '../fleet/fleet.js';
 import { Listener } from '../http/downstream/listener.js';
+import { loadDiscovery } from '../http/upstream/upstreams.js';
 import { SaleClients } from '../ledger/client/sale-clients.js';
 import { openGatewayStore } from '../ledger/stores/open.js';
 import { SharedMemory } from '../lib/shared-memory.js';
@@ -39,6 +40,7 @@ export async function fromSource<T>(
 ): Promise<T> {
   const problems: Problem[] = [];
   const config = readConfig(source, problems);
+  if (config) await loadDiscovery(config.upstreams.values());
   const made =
     config && (await make(config, await loadPlugins(config, { time: config.limits.hook_time, signal }, plugins)));
   if (!made || problems.length > 0) throw new ConfigError(source.file, problems);

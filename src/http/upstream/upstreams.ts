@@ -3,7 +3,7 @@ import type { Request } from '../../fields/request.js';
 import { within } from '../../lib/deadline.js';
 import type { Forwarder, Receiver, ShopCall } from '../../pipeline/transport.js';
 import type { Server, Upstream } from '../../sdk/index.js';
-import { DiscoveredUpstream } from './discovery/discovered-upstream.js';
+import type { DiscoveredUpstream } from './discovery/discovered-upstream.js';
 import { HealthCheck } from './health-check.js';
 import { Pool, type UpstreamsOptions } from './pool.js';
 import { RoundRobin } from './round-robin.js';
@@ -12,6 +12,13 @@ import { UpstreamCall } from './upstream-call.js';
 const PROBE_TIMEOUT_MS = 5000;
 
 type Probe = [name: string, result: Promise<string>];
+
+let discovery: typeof import('./discovery/discovered-upstream.js') | undefined;
+
+/** Loads the code for `discover`, if one of these upstreams has it. Call it before making their `Upstreams`. */
+export async function loadDiscovery(configs: Iterable<UpstreamConfig>): Promise<void> {
+  if ([...configs].some(({ discover }) => discover)) discovery = await import('./discovery/discovered-upstream.js');
+}
 
 /** One worker's upstream pools. Nothing connects until `start` is called or a request is forwarded. */
 export class Upstreams implements Forwarder {
@@ -28,7 +35,8 @@ export class Upstreams implements Forwarder {
     for (const config of configs) {
       const { name, timeout, health, discover } = config;
       if (discover) {
-        const upstream = new DiscoveredUpstream(config, discover, options);
+        if (!discovery) throw new Error('loadDiscovery has not been called');
+        const upstream = new discovery.DiscoveredUpstream(config, discover, options);
         this.#discovered.push(upstream);
         this.byName.set(name, upstream);
         continue;
@@ -49,11 +57,14 @@ export class Upstreams implements Forwarder {
     }
   }
 
-  /** Begins the look-ups, and waits for the first ones of upstreams that have no servers yet. It never rejects. */
-  async discover(): Promise<void> {
+  /**
+   * Makes the first look-ups, and never rejects. A list that is shared with the upstreams to be `replaced` is in use,
+   * so it is left alone until `start`: this config may yet be refused.
+   */
+  async discover(replaced: Upstreams | undefined): Promise<void> {
     if (!this.#lead) return;
-    for (const upstream of this.#discovered) void upstream.lookUp();
-    await Promise.all(this.#discovered.filter(({ hasList }) => !hasList).map((upstream) => upstream.lookUp()));
+    const inUse = new Set(replaced ? replaced.#discovered.map(({ key }) => key) : []);
+    await Promise.all(this.#discovered.filter(({ key }) => !inUse.has(key)).map((upstream) => upstream.lookUpAfresh()));
   }
 
   /** Leaves the look-ups to the upstreams of a later config. */
@@ -61,12 +72,15 @@ export class Upstreams implements Forwarder {
     for (const upstream of this.#discovered) upstream.stopLookingUp();
   }
 
-  /** Starts the health checks, once, however many configs use these upstreams. */
+  /** Starts the health checks and the remaining look-ups, once, however many configs use these upstreams. */
   start(): void {
     if (this.#started) return;
     this.#started = true;
     for (const check of this.#checks) check.run();
-    if (this.#lead) for (const upstream of this.#discovered) upstream.startChecks();
+    for (const upstream of this.#lead ? this.#discovered : []) {
+      void upstream.lookUp();
+      upstream.startChecks();
+    }
   }
 
   forward(request: Request, server: Server | undefined, receiver: Receiver, timeout: number): ShopCall | undefined {

@@ -7,7 +7,9 @@ import t from 'tap';
 import { candidatesFor, parseResolvConf } from '../../../dist/src/http/upstream/discovery/search-list.js';
 import { ServerTable } from '../../../dist/src/http/upstream/discovery/server-table.js';
 import { startDns } from '../../support/dns.js';
+import { apply } from '../../support/editable.js';
 import { sluice, startGateway, writeConfig } from '../../support/gateway.js';
+import { writePlugin } from '../../support/plugin.js';
 import { makeCertificate } from '../../support/tls.js';
 import { inParallel, tally, until } from '../../support/wait.js';
 
@@ -88,6 +90,28 @@ t.test('a name may come late, and keeps its list through empty and failed look-u
   t.equal((await gateway.send('/')).text, 'a');
 });
 
+t.test('a reload changes the list only if it is accepted, and does not go back to an outdated one', async (t) => {
+  const [a, b, c] = await inParallel(3, 1, (index) => startServer(t, 'abc'[index]));
+  zone['_http._tcp.shop.one'] = service([a]);
+  zone['_http._tcp.shop.two'] = service([b]);
+  const inDomain = (search, chain) =>
+    configFor('http://_http._tcp.shop', { chain, discover: { ...discover, search, min_ttl: '1h', max_ttl: '1h' } });
+  const gateway = await startGateway(t, { watch: 'off', ...inDomain(['one']) });
+  const refusing = writePlugin(t, 'refusing', () => ({
+    onRequest() {},
+    start: () => new Promise((_resolve, reject) => setTimeout(reject, 200, new Error('not today'))),
+  }));
+  t.match(await apply(gateway, { plugins: [refusing], ...inDomain(['two'], ['refusing']) }), { text: /not today/ });
+  t.equal((await gateway.send('/')).text, 'a');
+  await apply(gateway, inDomain(['two']));
+  await until(async () => (await gateway.send('/')).text === 'b');
+
+  await apply(gateway, configFor(`http://127.0.0.1:${c.port}`));
+  delete zone['_http._tcp.shop.two'];
+  await apply(gateway, inDomain(['two']));
+  t.equal((await gateway.send('/')).result, 'upstream_failed', "b's address may be another program's by now");
+});
+
 t.test('a look-up is repeated by its TTL, within the bounds, and finds IPv6 addresses', async (t) => {
   for (const name of ['lasting', 'capped']) zone[`${name}.test`] = { AAAA: ['::1'], ttl: 3600 };
   const upstreams = {
@@ -138,6 +162,9 @@ t.test('a short name is completed, and stays the name for Host and TLS, as check
     { host: 'www.example', name: 'shop' },
     { host: 'shop', name: 'shop' },
   ]);
+
+  const probed = await sluice(['probe', '--sku', '42', '-c', gateway.file]);
+  t.match([probed.code, probed.stdout, server.seen.length], [0, /No step failed/, 3]);
 
   const failed = await sluice(['check', '--connect', '-c', writeConfig(t, configFor('http://none.test'))]);
   t.match([failed.code, failed.stdout + failed.stderr], [1, /no records for none.test/]);

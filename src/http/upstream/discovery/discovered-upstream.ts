@@ -4,7 +4,7 @@ import type { Server, Upstream } from '../../../sdk/index.js';
 import { HealthCheck } from '../health-check.js';
 import { Pool, type PoolContext, type UpstreamsOptions } from '../pool.js';
 import { RoundRobin } from '../round-robin.js';
-import type { Refresher } from './refresher.js';
+import { Refresher } from './refresher.js';
 import { addressOf, isServiceName, type ListedEndpoint, ServerTable, SLOTS } from './server-table.js';
 
 /** One worker's view of an upstream with `discover`: a pool for each server in the table. */
@@ -14,6 +14,8 @@ export class DiscoveredUpstream implements Upstream {
   /** One for each configured name. It connects to the name's first address, and fails while there is none. */
   readonly servers: readonly Pool[];
   readonly discovered = { slots: SLOTS, current: () => this.#sync() };
+  /** Upstreams with the same key share their table, so the list outlives a reload that keeps the names. */
+  readonly key: string;
   readonly #config: UpstreamConfig;
   readonly #discover: DiscoverConfig;
   readonly #context: PoolContext;
@@ -38,9 +40,8 @@ export class DiscoveredUpstream implements Upstream {
     this.#config = config;
     this.#discover = discover;
     this.#context = options;
-    // The list outlives a reload that keeps the names.
-    const key = `discovered ${name} ${servers.map(({ url }) => url)}`;
-    this.#table = new ServerTable(memory.block(key, ServerTable.BYTES));
+    this.key = `discovered ${name} ${servers.map(({ url }) => url)}`;
+    this.#table = new ServerTable(memory.block(this.key, ServerTable.BYTES));
     this.servers = servers.map((server, index) => {
       const members = () => this.#sync().filter(({ found }) => found?.origin === server.url);
       const isHealthy = () => members().some(({ healthy }) => healthy);
@@ -70,16 +71,16 @@ export class DiscoveredUpstream implements Upstream {
 
   /** Begins the look-ups, once. Resolves when each name has had its first, with the error of each that failed. */
   lookUp(): Promise<unknown[]> {
-    this.#firstLookups ??= import('./refresher.js').then(({ Refresher }) => {
-      if (this.#state === 'closed') return [];
-      this.#refresher = new Refresher(this.#config, this.#discover, this.#table, this.#context, () => this.#sync());
-      return this.#refresher.start();
-    });
+    if (this.#state === 'closed') return Promise.resolve([]);
+    this.#refresher ??= new Refresher(this.#config, this.#discover, this.#table, this.#context, () => this.#sync());
+    this.#firstLookups ??= this.#refresher.start();
     return this.#firstLookups;
   }
 
-  get hasList(): boolean {
-    return this.#table.version > 0;
+  /** The same, but without any list that these names had in a config before the live one. */
+  lookUpAfresh(): Promise<unknown[]> {
+    if (!this.#refresher) this.#table.write([]);
+    return this.lookUp();
   }
 
   /** A later config has taken over, while this one finishes its requests. */
@@ -128,7 +129,7 @@ export class DiscoveredUpstream implements Upstream {
       pool.drain();
       this.#draining.add(pool);
     }
-    const current = [...this.#pools.values()];
+    const current = this.#pools.size > 0 ? [...this.#pools.values()] : this.servers;
     this.#current = current;
     this.#roundRobins = [...new Set(current.map(({ found }) => found?.priority))].map(
       (priority) => new RoundRobin(current.filter(({ found }) => found?.priority === priority)),
