@@ -5,6 +5,8 @@ import type { Leaf, Position, Tree } from './tree.js';
 
 /** Paths whose value is a secret, and those where one is easily written by mistake. */
 const SECRET_PATH = /(?:token|secret|password)[^.]*$|\.(?:sasl|signature|signature\.key)$/;
+/** The headers that the gateway sends to another service, which usually hold its key. */
+const SENT_HEADERS_PATH = /(?:^tracing|\.known-keys)\.headers(?:\.|$)/;
 const MAX_QUOTE_LENGTH = 60;
 
 const TYPE_NAMES: Record<string, string> = {
@@ -172,7 +174,7 @@ export class Section {
     // A database's address has many forms, with the password anywhere in them. A variable's name gives nothing away.
     const isAddress = /^database(?:\.url)?$/.test(this.path.join('.')) && !/^(?:\$\{\w+\})?$/.test(tree.written);
     const keys = this.path.filter((step) => typeof step === 'string').join('.');
-    if (isAddress || SECRET_PATH.test(keys)) return 'a value that is not shown';
+    if (isAddress || SECRET_PATH.test(keys) || SENT_HEADERS_PATH.test(keys)) return 'a value that is not shown';
     const text = withoutCredentials(tree.written);
     return JSON.stringify(text.length > MAX_QUOTE_LENGTH ? `${text.slice(0, MAX_QUOTE_LENGTH)}...` : text);
   }
@@ -189,10 +191,11 @@ function withoutFileValues(message: string, tree: Tree | undefined): string {
   return message.split(written).flatMap(hide).join(written);
 }
 
-/** A Redis or AMQP URL may have its password in the query, or be cut off within it, as YAML does at " #". */
+/** Any URL may have a key in its query. A Redis or AMQP URL may be cut off within its password, as YAML does at " #". */
 const withoutCredentials = (text: string) =>
   text
     .replace(/^(\w+:\/\/)?.*@/s, '$1...@')
+    .replace(/^(\w+:[^?\s]*\?).*=.*/s, '$1...')
     .replace(/^((?:redis|amqp)s?:\/\/(?:[^:[?]*:(?!\d+(?:[/?]|$))|[^?]*\?)).*/is, '$1...');
 
 function validate<T>(schema: StandardSchemaV1<unknown, T>, value: unknown): StandardSchemaV1.Result<T> {

@@ -54,3 +54,18 @@ t.test('an error names the file and the cause, and never the text', async (t) =>
     t.notMatch(message, 'hunter');
   }
 });
+
+t.test("an error does not quote a header's value, or a URL's query", async (t) => {
+  const otlp = 'http://127.0.0.1:1';
+  for (const config of [
+    { tracing: { otlp, headers: 'Authorization=Bearer hunter2' } },
+    { tracing: { otlp, headers: { Authorization: 'Bearer hunter2\n2' } } },
+    { chain: [{ 'known-keys': { headers: 'Authorization: Bearer hunter2' } }] },
+    { tracing: { otlp: 'grpc://127.0.0.1:1?key=hunter2' } },
+    { tracing: 'http://127.0.0.1:1?key=hunter2' },
+  ]) {
+    const { message } = await Worker.build(readSource(writeConfig(t, config), {})).catch((error) => error);
+    t.match(message, /(?:tracing|headers).*: expected/);
+    t.notMatch(message, 'hunter');
+  }
+});
