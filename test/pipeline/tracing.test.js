@@ -1,10 +1,15 @@
+import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { connect } from 'node:net';
 import t from 'tap';
 import { startCollector } from '../support/collector.js';
+import { startDns } from '../support/dns.js';
 import { apply } from '../support/editable.js';
 import { spawnGateway, startGateway } from '../support/gateway.js';
+import { connectHttp2 } from '../support/http2.js';
 import { buy, saleConfig } from '../support/sale.js';
 import { startShop } from '../support/shop.js';
+import { makeCertificate } from '../support/tls.js';
 import { inParallel, until } from '../support/wait.js';
 
 const TRACE = '0af7651916cd43dd8448eb211c80319c';
@@ -171,20 +176,41 @@ t.test('a reload turns tracing off and on, and loses no span', async (t) => {
   );
 });
 
-t.test("the warm-up emits no span, and OpenTelemetry's variables change nothing", async (t) => {
+t.test("the warm-up emits no span and asks no DNS, and OpenTelemetry's variables change nothing", async (t) => {
   const [shop, collector, other] = await Promise.all([startShop(t), startCollector(t), startCollector(t)]);
+  const dns = await startDns(t, { 'shop.test': { A: ['127.0.0.1'] } });
   const env = {
     SLUICE_WARM_UP: 'on',
     OTEL_EXPORTER_OTLP_ENDPOINT: other.url,
     OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: other.url,
     OTEL_TRACES_SAMPLER: 'always_off',
   };
-  const config = saleConfig({ shop, tracing: { otlp: collector.url, sample: '100%' } });
+  const tls = [makeCertificate(t, 'DNS:other.test', 'ec'), makeCertificate(t, 'DNS:localhost', 'ec')];
+  const discover = { resolvers: dns.address, search: [], min_ttl: '1h', max_ttl: '1h' };
+  const origin = 'https://www.shop.example';
+  const config = saleConfig({
+    ...{ shop, tls, http2: 'on', proxy_protocol: 'on', trusted_proxies: ['127.0.0.1'], cors: { origins: origin } },
+    upstreams: { shop: { servers: [shop.url.replace('127.0.0.1', 'shop.test')], discover } },
+    tracing: { otlp: collector.url, sample: '100%' },
+  });
   const gateway = await spawnGateway(t, config, { env });
-  await until(() => gateway.logged(/warmed up/).length > 0, 60_000);
-  await gateway.send('/');
+  t.match(await until(() => gateway.logged(/warmed up|warm-up/)[0], 60_000), { msg: 'warmed up' });
+
+  const socket = connect(new URL(gateway.url).port, '127.0.0.1');
+  await new Promise((resolve) => socket.write('PROXY TCP4 192.0.2.1 127.0.0.1 1 1\r\n', resolve));
+  const client = await connectHttp2(t, gateway.url, { socket, servername: 'localhost', ca: readFileSync(tls[1].cert) });
+  const asking = { method: 'OPTIONS', headers: { origin, 'access-control-request-method': 'POST' } };
+  for (const [options, status] of [
+    [asking, 204],
+    [{ headers: { origin, traceparent: SAMPLED } }, 200],
+  ])
+    t.has(await client.send('/', options), { status, headers: { 'access-control-allow-origin': origin } });
   await until(() => named(collector.spans, 'GET rest'));
   t.equal(await gateway.kill('SIGTERM'), 0);
-  t.same(treeOf(collector.spans), [' > GET rest', 'GET rest > shop']);
-  t.same(other.seen, []);
+  t.match(treeOf(collector.spans).join(), /^ > GET rest, > OPTIONS [^,]*,GET rest > shop$/);
+  t.same(
+    shop.seen.map(({ headers }) => [headers['x-forwarded-for'], headers.traceparent]),
+    [['192.0.2.1', `00-${TRACE}-${named(collector.spans, 'shop').id}-01`]],
+  );
+  t.same([other.seen, dns.asked.sort()], [[], ['A shop.test', 'AAAA shop.test']]);
 });
