@@ -4,7 +4,7 @@ import { type Path, type Problem, unknown } from './problems.js';
 import type { Leaf, Position, Tree } from './tree.js';
 
 /** Paths whose value is a secret, and those where one is easily written by mistake. */
-const SECRET_PATH = /(?:token|secret|password)[^.]*$|\.(?:sasl|signature|signature\.key)$/;
+const SECRET_PATH = /^admin$|(?:token|secret|password)[^.]*$|\.(?:sasl|signature|signature\.key)$/;
 /** The headers that the gateway sends to another service, which usually hold its key. */
 const SENT_HEADERS_PATH = /(?:^tracing|\.known-keys)\.headers(?:\.|$)/;
 const MAX_QUOTE_LENGTH = 60;
