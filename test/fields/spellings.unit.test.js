@@ -1,12 +1,14 @@
 import { gzipSync } from 'node:zlib';
 import t from 'tap';
 import { startGateway } from '../support/gateway.js';
+import { connectHttp2 } from '../support/http2.js';
 import { startShop } from '../support/shop.js';
 
 const shop = await startShop(t);
 const gate = (sku, quantity) => [{ 'stock-gate': { sku, quantity, on_success: 'hold' } }];
 const gateway = await startGateway(t, {
   shop,
+  http2: 'on',
   sales: { phone: { sku: ['40', 'PHONE-X'], stock: 10_000, per_user: 100 } },
   routes: [
     { name: 'batch', match: { path: '/batch' }, chain: ['deny'] },
@@ -39,13 +41,15 @@ const gateway = await startGateway(t, {
   ],
 });
 
+const clients = { 'HTTP/1.1': gateway, 'HTTP/2': await connectHttp2(t, gateway.url) };
+
 let buyers = 0;
 const held = async () => (await gateway.admin('/v1/sales/phone')).json.held;
 
 /** The units that a request claimed, or why it was refused. A refusal must not have reached the shop. */
-async function effect(path, options) {
+async function effect(client, path, options) {
   const [units, seen] = [await held(), shop.seen.length];
-  const { reason } = await gateway.send(path, { user: ++buyers, ...options });
+  const { reason } = await client.send(path, { user: ++buyers, ...options });
   return reason && shop.seen.length === seen ? reason : (await held()) - units;
 }
 
@@ -59,8 +63,12 @@ const ADD = '/index.php?route=checkout/cart.add';
 const [AMBIGUOUS, BAD, UNSUPPORTED] = ['ambiguous_request', 'bad_request', 'unsupported_body'];
 
 async function check(t, rows) {
-  for (const [index, [expected, path, options]] of rows.entries())
-    t.equal(await effect(path, options), expected, `row ${index + 1} gives ${expected}`, { path });
+  for (const [index, [expected, path, options]] of rows.entries()) {
+    for (const [version, client] of Object.entries(clients))
+      t.equal(await effect(client, path, options), expected, `row ${index + 1} gives ${expected} in ${version}`, {
+        path,
+      });
+  }
 }
 
 t.test('a route is recognised as generously as a shop would', (t) =>
