@@ -114,3 +114,15 @@ t.test("only one module uses Node's private socket handles", async (t) => {
   const users = [...SOURCES].filter(([, text]) => /\b_handle\b/.test(text)).map(([file]) => file);
   t.same(users, ['src/lib/node-internals.ts']);
 });
+
+t.test('the code of a feature that may be off is imported only on demand', async (t) => {
+  const feature = /^src\/(?:.*\/(?:http2|proxy-protocol|discovery|tracing)\/|pipeline\/cors)/;
+  const inward = IMPORTS.filter(({ file, target }) => feature.test(target) && !feature.test(file));
+  t.ok(inward.length >= 5);
+  const isEager = ({ file, target }) =>
+    [...SOURCES.get(file).matchAll(/^(?:import|export) (?!type )[^;]*?'(\.[^']+)\.js';/gm)].some(
+      ([, name]) => `${join(dirname(file), name)}.ts` === target,
+    );
+  t.same(inward.filter(isEager), []);
+  t.ok(IMPORTS.some(isEager));
+});
