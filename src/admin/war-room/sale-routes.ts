@@ -9,7 +9,7 @@ import { type AdminRoute, readInput } from '../../sdk/index.js';
 import { UNAVAILABLE } from '../problems.js';
 import { saleNamed, storeOf } from '../sales/access.js';
 import { pageAnswer } from './gather.js';
-import type { ClaimPage, SaleDetail } from './page/sales/answers.js';
+import type { ClaimListing, SaleDetail } from './page/sales/answers.js';
 import type { SaleCensus } from './sale-census.js';
 import { describeDoubt, describeListed, saleFigures } from './sale-figures.js';
 import { SaleTable, tableQuery } from './sale-table.js';
@@ -44,7 +44,7 @@ export function saleRoutes(
     };
   }
 
-  async function claimsOf(name: string, input: unknown): Promise<ClaimPage> {
+  async function claimsOf(name: string, input: unknown): Promise<ClaimListing> {
     const { ledger } = gateway;
     const options = readInput(claimsQuery, input);
     const [{ view }, store] = [saleNamed(ledger, name), storeOf(ledger)];

@@ -5,7 +5,7 @@ import type { LiveSale } from '../../ledger/client/sale.js';
 import { availableIn, type SaleStatus } from '../../ledger/model/records.js';
 import { summarise } from '../../ledger/model/summary.js';
 import type { SaleTrouble } from './page/figures.js';
-import type { SaleRow, SaleSort, SaleTablePage } from './page/sales/answers.js';
+import type { SaleSort, SaleTablePage, SaleTableRow } from './page/sales/answers.js';
 import type { Census, CountedSale, SaleCensus } from './sale-census.js';
 import { shownStateOf } from './sale-figures.js';
 import type { SaleTroubles } from './sale-troubles.js';
@@ -114,7 +114,7 @@ export class SaleTable {
     return found;
   }
 
-  #rowOf(sale: LiveSale): SaleRow {
+  #rowOf(sale: LiveSale): SaleTableRow {
     const { name, config } = sale;
     const status = sale.view.figures;
     const unitsOf = (status: SaleStatus) => {

@@ -9,7 +9,7 @@ const MAX_POINTS = 600;
 export const NO_ANSWER = 'There was no answer, so it may or may not have been done.';
 
 /** The body of a refusal. */
-interface Problem {
+interface ApiProblem {
   reason?: string;
   detail?: string;
   problems?: { line: number; message: string }[];
@@ -17,9 +17,9 @@ interface Problem {
 
 export class Refused extends Error {
   readonly status: number;
-  readonly problem: Problem;
+  readonly problem: ApiProblem;
 
-  constructor(status: number, problem: Problem) {
+  constructor(status: number, problem: ApiProblem) {
     super(problem.detail ?? `The answer was ${status}.`);
     this.status = status;
     this.problem = problem;

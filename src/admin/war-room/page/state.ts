@@ -15,12 +15,12 @@ interface SingleRequest {
 }
 
 /** Several requests. `run` never rejects, and no two tasks of one `name` run at once. */
-interface Task {
+interface PageTask {
   name: string;
   run(): Promise<Notice>;
 }
 
-export type Action = (SingleRequest | Task) & {
+export type Action = (SingleRequest | PageTask) & {
   /** The confirmation to ask for first. `isRisky` marks one that can oversell. */
   ask?: { title: string; detail: string; yes: string; isRisky?: boolean };
 };

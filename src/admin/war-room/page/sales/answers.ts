@@ -4,7 +4,7 @@ import type { ClaimFigures, DoubtFigures, SaleFigures, SaleTrouble } from '../fi
 
 export type SaleSort = 'trouble' | 'name' | 'state' | 'available' | 'sold' | 'in_doubt' | 'starts_at';
 
-export interface SaleRow {
+export interface SaleTableRow {
   name: string;
   state: string;
   campaign: string | null;
@@ -15,7 +15,7 @@ export interface SaleRow {
 }
 
 export interface SaleTablePage {
-  rows: SaleRow[];
+  rows: SaleTableRow[];
   /** The page that this is, from 1, and how many rows come before it. */
   page: number;
   offset: number;
@@ -34,14 +34,14 @@ export interface SaleDetail extends SaleFigures {
   settings: [key: string, value: string][];
 }
 
-export interface ListedClaim extends ClaimFigures {
+export interface ClaimRow extends ClaimFigures {
   state: string;
   /** Only for a claim in doubt. */
   about?: DoubtFigures['about'];
 }
 
-export interface ClaimPage {
-  claims: ListedClaim[];
+export interface ClaimListing {
+  claims: ClaimRow[];
   next: string | null;
 }
 

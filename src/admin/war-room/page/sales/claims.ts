@@ -7,7 +7,7 @@ import { Cursors } from '../pager.js';
 import { button, choice, hint, panel, readingNote, stateBadge } from '../parts.js';
 import { Remote } from '../remote.js';
 import { may, update } from '../state.js';
-import type { ClaimPage, ListedClaim, SaleDetail } from './answers.js';
+import type { ClaimListing, ClaimRow, SaleDetail } from './answers.js';
 import { FAILURES } from './cards.js';
 import { DOUBT_KINDS, DOUBT_WORDINGS, doubtButtons, refundButton, settleAll } from './doubts.js';
 
@@ -16,7 +16,7 @@ const PAGE_SIZES = ['25', '100', '500'];
 
 /** The claims of the sale that is open, a page at a time. */
 export class ClaimTable {
-  readonly #page = new Remote<ClaimPage>();
+  readonly #page = new Remote<ClaimListing>();
   readonly #cursors = new Cursors();
   /** Only claims of the page that is shown, so that nothing is settled unseen. */
   readonly #selected = new Set<string>();
@@ -35,7 +35,7 @@ export class ClaimTable {
     const doubts = may('operate') ? (claims ?? []).filter(({ about }) => about) : [];
     for (const id of this.#selected) if (!doubts.some((claim) => claim.id === id)) this.#selected.delete(id);
 
-    const row = (claim: ListedClaim) => this.#row(claim);
+    const row = (claim: ClaimRow) => this.#row(claim);
     const table = html`
       <table class="list">
         <thead><tr><th>Claim</th><th>State</th><th class="number">Units</th><th>Claimed</th><th>Order</th><td></td></tr></thead>
@@ -56,18 +56,18 @@ export class ClaimTable {
     ]);
   }
 
-  #select(claims: readonly ListedClaim[], isOn: boolean): void {
+  #select(claims: readonly ClaimRow[], isOn: boolean): void {
     for (const { id } of claims) this.#selected[isOn ? 'add' : 'delete'](id);
     update();
   }
 
-  #checkbox(claims: readonly ListedClaim[], label: unknown): TemplateResult {
+  #checkbox(claims: readonly ClaimRow[], label: unknown): TemplateResult {
     const isOn = claims.every(({ id }) => this.#selected.has(id));
     const change = () => this.#select(claims, !isOn);
     return html`<label class="check"><input type="checkbox" .checked=${isOn} @change=${change}>${label}</label>`;
   }
 
-  #bulkControls(doubts: readonly ListedClaim[]): TemplateResult {
+  #bulkControls(doubts: readonly ClaimRow[]): TemplateResult {
     const claims = doubts.filter(({ id }) => this.#selected.has(id));
     const onResult = (id: string, failure?: string) => {
       if (failure) this.#failures.set(id, failure);
@@ -86,7 +86,7 @@ export class ClaimTable {
       </div>`;
   }
 
-  #row(claim: ListedClaim): TemplateResult {
+  #row(claim: ClaimRow): TemplateResult {
     const { id, state, about, quantity, claimed_at, order, failure } = claim;
     const note = about ? DOUBT_WORDINGS[about].question : state === 'failed' && FAILURES[failure ?? ''];
     const refusal = about && this.#failures.get(id);

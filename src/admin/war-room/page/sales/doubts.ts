@@ -3,7 +3,7 @@ import type { ClaimFigures, DoubtFigures } from '../figures.js';
 import { count, plural, sum } from '../format.js';
 import { button } from '../parts.js';
 import { type Action, type Notice, update } from '../state.js';
-import type { ListedClaim } from './answers.js';
+import type { ClaimRow } from './answers.js';
 
 const SETTLED_AT_ONCE = 4;
 
@@ -49,7 +49,7 @@ export const refundButton = ({ id, version }: ClaimFigures): unknown =>
 
 /** Claims in doubt that have been chosen from one page. */
 export interface DoubtSelection {
-  claims: ListedClaim[];
+  claims: ClaimRow[];
   /** Called for each claim, with the reason if it was not settled. */
   onResult(id: string, failure?: string): void;
 }

@@ -8,7 +8,7 @@ import { pager } from '../pager.js';
 import { badge, choice, hint, panel, readingNote, stateBadge, type Tone } from '../parts.js';
 import { Remote } from '../remote.js';
 import { update } from '../state.js';
-import type { SaleRow, SaleSort, SaleTablePage } from './answers.js';
+import type { SaleSort, SaleTablePage, SaleTableRow } from './answers.js';
 import { campaignControls } from './campaign.js';
 
 /** The search waits this long for the next key. */
@@ -116,7 +116,7 @@ function troubleBadge({ kind, count: amount, has_more }: SaleTrouble): TemplateR
   return badge(amount && kind !== 'file_stock' ? `${label}: ${atLeast(count(amount), has_more)}` : label, tone);
 }
 
-const row = ({ name, state, campaign, starts_at, troubles, units }: SaleRow) => html`
+const row = ({ name, state, campaign, starts_at, troubles, units }: SaleTableRow) => html`
   <tr>
     <th scope="row">
       <a href=${saleLink(name)}>${name}</a>
