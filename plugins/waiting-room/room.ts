@@ -40,9 +40,11 @@ export class Room {
     const invited = terms.lanes.filter(({ invitation }) => invitation).map((lane) => lane.name);
     this.invitations = invited.length > 0 ? new Invitations(name, this.path, invited, host) : undefined;
     this.ballot = terms.ballot && new Ballot(name, terms.ballot, this.view, host.state.keyring(`room ${name}`));
-    host.buyers.onMove((from, to) =>
-      this.sync.move([this.tickets.alias('buyer', from), this.tickets.alias('buyer', to)]),
-    );
+    host.buyers.onMove((from, to, account) => {
+      const [former, next] = [this.tickets.alias('buyer', from), this.tickets.alias('buyer', to)];
+      const sealed = account && this.ballot?.sealFor(next, account);
+      this.sync.move(sealed ? [former, next, sealed] : [former, next]);
+    });
   }
 
   /** The most unused passes that may be out. Units that have come back get no margin, so that nobody races for them. */

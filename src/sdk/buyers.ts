@@ -44,8 +44,8 @@ export interface Buyers {
   followSession(guest: string, answer: ReadonlyHeaders, sales?: readonly Sale[]): Promise<unknown> | undefined;
   /** For a request that may have been a login or a logout. Resolves with the new buyer, if it has found one. */
   followLogin(request: Inbound, answer: ReadonlyHeaders): Promise<Buyer | undefined>;
-  /** Hears when a guest becomes another buyer, by their `id`s. Only for use in `create`. */
-  onMove(listener: (from: string, to: string) => void): void;
+  /** Hears when a guest becomes another buyer, by their `id`s, and its `account` if it has one. Only for use in `create`. */
+  onMove(listener: (from: string, to: string, account?: string) => void): void;
   /** Answers in place of the shop, for the plugin that `account.plugin` names. Only for use in `create`. */
   setLookup(lookup: AccountLookup): void;
 }

@@ -22,7 +22,7 @@ export async function startAccountShop(t) {
     }
     if (pathname === '/login') {
       const next = searchParams.get('sid');
-      logins.set(next ?? sid, searchParams.get('as'));
+      logins.set(next ?? sid, searchParams.get('as') || undefined);
       carts.set(searchParams.get('as'), carts.get(owner) ?? []);
       if (next) response.setHeader('set-cookie', `sid=${next}`);
     }

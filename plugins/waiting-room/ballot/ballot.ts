@@ -25,7 +25,8 @@ export interface EntryFacts {
 
 /**
  * The entries and the draw of one ballot. An entry is a random id, and for a buyer who has an account, a colon and the
- * account's id, encrypted. The order depends on the seed and on every id, so the seed alone does not tell who will win.
+ * account's id, encrypted. A guest's entry that has moved to another session has two colons and the number of moves.
+ * The order depends on the seed and on every id, so the seed alone does not tell who will win.
  */
 export class Ballot {
   readonly terms: BallotTerms;
@@ -64,6 +65,11 @@ export class Ballot {
     return account === undefined ? id : `${id}:${this.#keyring.seal(Buffer.from(account), id)}`;
   }
 
+  /** What the store adds to the entry of a guest who logs in. The entry's id may not have reached this worker yet. */
+  sealFor(buyer: string, account: string): string {
+    return this.#keyring.seal(Buffer.from(account), buyer);
+  }
+
   /** Undefined for a number that is not an entry's. */
   idOf(number: number): string | undefined {
     return this.#view.entries.get(number)?.entry.split(':')[0];
@@ -93,9 +99,11 @@ export class Ballot {
 
   factsOf(number: number): EntryFacts {
     const view = this.#view;
-    const [entry = '', sealed] = view.entries.get(number)?.entry.split(':') ?? [];
+    const { buyer = '', entry: stored = '' } = view.entries.get(number) ?? {};
+    const [entry = '', sealed] = stored.split(':');
     const place = view.placeOf(number);
-    const account = sealed && this.#keyring.open(sealed, entry)?.toString();
+    const opened = sealed ? (this.#keyring.open(sealed, entry) ?? this.#keyring.open(sealed, buyer)) : undefined;
+    const account = opened?.toString();
     return { entry, lane: view.laneOf(number)?.name, place: place && withinLane(place), account };
   }
 

@@ -89,8 +89,10 @@ export type LineChange =
 export type Eviction = [number: number, barredUntil: number];
 /** The number and place of a pass that the buyer has used up. */
 export type Spent = [number: number, place: number];
-/** A buyer has another id, which takes over their number unless it has one. */
-export type Move = [from: string, to: string];
+/** A buyer has another id, which takes over their number unless it has one. In a ballot, `account` is encrypted. */
+export type Move = [from: string, to: string, account?: string];
+/** How often a guest's entry follows them to a new session, since each time adds to the log. It can always go to an account. */
+export const MAX_ENTRY_MOVES = 16;
 /** Among the buyers' numbers, the name under which the store notes that this number has moved. No alias has a space. */
 export const movedMarker = (number: number): string => `moved ${number}`;
 export type Pass = [place: number, until: number];

@@ -109,7 +109,7 @@ export class AccountBuyers extends SessionBuyers {
     return buyer instanceof Refusal || buyer.account === undefined ? moved : buyer;
   }
 
-  override onMove(listener: (from: string, to: string) => void): void {
+  override onMove(listener: (from: string, to: string, account?: string) => void): void {
     this.#accounts.moveListeners.push(listener);
   }
 
@@ -130,7 +130,7 @@ export class AccountBuyers extends SessionBuyers {
     if (account === undefined) return this.#accounts.config.guests ? { id: guest, guest } : STOCK_REFUSALS.no_user;
     const buyer = { id: this.idOfAccount(account), account, guest };
     if (guest === undefined || session.adopted === guest) return buyer;
-    this.#announce(guest, buyer.id);
+    this.#announce(guest, buyer.id, account);
     if (mode === 'paced') return buyer;
     return this.salesOf(guest).then(async (sales) => {
       const begun = sales?.filter(({ state }) => state !== 'not_started') ?? [];
@@ -140,8 +140,8 @@ export class AccountBuyers extends SessionBuyers {
     });
   }
 
-  #announce(from: string, to: string): void {
+  #announce(from: string, to: string, account?: string): void {
     if (this.#isSilent) return;
-    for (const listener of this.#accounts.moveListeners) listener(from, to);
+    for (const listener of this.#accounts.moveListeners) listener(from, to, account);
   }
 }

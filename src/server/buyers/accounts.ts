@@ -35,7 +35,7 @@ export class Accounts {
   readonly needs: Needs = {};
   /** A digest of a request's credentials, if it has any. */
   readonly credentialsOf: (request: Request) => string | undefined;
-  readonly moveListeners: ((from: string, to: string) => void)[] = [];
+  readonly moveListeners: ((from: string, to: string, account?: string) => void)[] = [];
   /** Set by the plugin that `account.plugin` names. */
   pluginLookup: AccountLookup | undefined;
   readonly #cache: AccountCache;

@@ -69,6 +69,21 @@ for (const next of [undefined, 'renewed']) {
   );
 }
 
+onBothLedgers(t, "a guest's entry follows 16 new sessions, and gets the account at a login", async (t, ledger) => {
+  const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString();
+  const { gateway } = await start(t, {
+    ...{ ...ledger, account: { guests: true } },
+    ...{ sale: { stock: 1, starts_at: inHours(1) }, room: { ballot: { opens_at: inHours(-1) } } },
+  });
+  const { entry } = (await new Buyer('guest0').poll(gateway)).ballot;
+  const entryOf = async (id) => (await gateway.admin(`/v1/rooms/phone/buyers/${id}`)).json.ballot;
+  for (let move = 0; move < 17; move++)
+    await gateway.send(`/login?as=&sid=guest${move + 1}`, { user: `guest${move}`, json: {} });
+  t.match([await entryOf('guest16'), await entryOf('guest17')], [{ entry, account: undefined }, undefined]);
+  await logIn(gateway, 'guest16', 'ann');
+  t.has(await entryOf('ann'), { entry, account: 'ann' });
+});
+
 t.test("a guest's place that has moved is still the account's after a restart", async (t) => {
   const { gateway } = await start(t, { account: { guests: true } });
   for (const user of ['first', 'guest']) await placeOf(gateway, user);

@@ -66,7 +66,7 @@ const step = fc.record({
   wait: fc.constantFrom(0, 250, 250, 1000, 1000, 4000, 6000, 16_000),
   available: fc.nat(4),
   rate: fc.constantFrom(0.5, 2, 50),
-  moves: rarely(fc.tuple(small, small)),
+  moves: rarely(fc.oneof(fc.tuple(small, small), fc.tuple(small, small, small))),
   joins: few(fc.tuple(small, fc.nat(2), fc.nat(3), fc.constantFrom('spent', 'spent', 'replaces'), fc.nat(3)), 4),
   seen: few(small, 8),
   bought: rarely(small),

@@ -6,6 +6,7 @@ import {
   capacityOf,
   INVITATION_USED,
   type Join,
+  MAX_ENTRY_MOVES,
   movedMarker,
   NOT_INVITED,
   ROOM_FULL,
@@ -30,14 +31,24 @@ export function takeBans(line: StoredLine, { bans }: SyncRequest): number {
   return bans.length;
 }
 
-export function move(line: StoredLine, from: string, to: string): void {
+/** Undefined if the entry may move no more. */
+function movedEntry(entry: string, account: string | undefined): string | undefined {
+  const [id, sealed, moves = 0] = entry.split(':');
+  if (sealed) return entry;
+  if (account) return `${id}:${account}`;
+  return Number(moves) < MAX_ENTRY_MOVES ? `${id}::${Number(moves) + 1}` : undefined;
+}
+
+export function move(line: StoredLine, from: string, to: string, account?: string): void {
   const { numbers, entries } = line.data;
   const number = numbers.get(from);
   if (!number || numbers.get(to)) return;
+  const former = entries.get(number);
+  const entry = former && movedEntry(former, account);
+  if (former && !entry) return;
   line.record(['join', to, number, '']);
   line.record(['join', from, 0, '']);
   line.record(['join', movedMarker(number), number, '']);
-  const entry = entries.get(number);
   if (entry) line.record(['entry', number, to, entry]);
 }
 

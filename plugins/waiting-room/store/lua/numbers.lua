@@ -32,12 +32,24 @@ local function take_bans()
   return #input.bans
 end
 
-local function move(from, to)
+-- An entry is "ID", "ID:ACCOUNT" or "ID::MOVES". Returns nil if it may move no more.
+local function moved_entry(entry, account)
+  local id, sealed, moves = entry:match('^([^:]*):?([^:]*):?(.*)$')
+  if sealed ~= '' then return entry end
+  if account then return id .. ':' .. account end
+  moves = tonumber(moves) or 0
+  if moves < input.entry_moves then return id .. '::' .. (moves + 1) end
+end
+
+local function move(from, to, account)
   local number = number_of(from)
   if not number or number_of(to) then return end
+  local former = redis.call('HGET', ENTRIES, number)
+  local entry = former and moved_entry(former, account)
+  if former and not entry then return end
   redis.call('HDEL', NUMBERS, from)
   set_number('moved ' .. number, number)
-  set_number(to, number, redis.call('HGET', ENTRIES, number))
+  set_number(to, number, entry)
 end
 
 local function is_spent(number, spent)

@@ -19,13 +19,16 @@ local function catch_up()
   if has_lost then head.copy, head.restoring_until = input.nonce:sub(1, 12), now + RESTORE_MS end
 end
 
+-- A move changes the rest of an entry.
+local function id_of(entry) return entry and entry:match('^[^:]*') end
+
 -- An entry whose number has gone to someone else gets a new one, if the ballot is still open.
 local function restore_entry(number, buyer, entry)
   local lane = lane_of(number) or lanes[1]
   local holder = redis.call('HGET', ENTRIES, number)
   if not holder and number > lane.base and number <= lane.base + lane.joined then
     set_number(buyer, number, entry)
-  elseif holder ~= entry and not number_of(buyer) and head.closed == 0 then
+  elseif id_of(holder) ~= id_of(entry) and not number_of(buyer) and head.closed == 0 then
     append_to(lane, buyer, entry)
   end
 end
