@@ -3,6 +3,7 @@ import type { Config, MatchConfig } from '../config/config.js';
 import { formatProblems, type Problem } from '../config/problems.js';
 import { PathPattern } from '../routing/path.js';
 import type { LoadedRoutes } from './plugins/loaded-routes.js';
+import { roomProblems } from './room/warnings.js';
 
 // Warnings about configs that are valid, but may still ruin a sale.
 
@@ -127,6 +128,7 @@ export function findWarnings(file: string, built: BuiltConfig): string[] {
     ...(preset?.warnings.map((warning) => preset.section.problem(warning)) ?? []),
     ...routeProblems(built, hidden),
     ...saleProblems(built, hidden),
+    ...roomProblems(built.config),
     ...shortTokens(built.config),
   ];
   return formatProblems(file, problems);

@@ -11,6 +11,7 @@ import { freePort } from '../support/scratch.js';
 import { startShop } from '../support/shop.js';
 
 const shop = await startShop(t);
+const SECRET = 'a secret of the tests, with enough characters';
 const BY_ADDRESS = { 'rate-limit': { limits: { by: 'ip', rate: '5/s' } } };
 
 /** A gateway logs at start what `sluice check` warns of. */
@@ -24,6 +25,25 @@ async function warningsOf(t, edit) {
     .map(({ msg }) => msg.replace(/^\S+ /, ''))
     .join('\n');
 }
+
+const ROOM = { 'waiting-room': { sale: 'phone', rate: '5/s' } };
+
+/** Puts a room with a lane for the holders of a token before the gate. */
+const withMembersLane =
+  (more) =>
+  (config, [buy]) => {
+    Object.assign(config, { secret: SECRET, trusted_proxies: [], jwt: { secret: SECRET } }, more);
+    buy.chain.unshift({
+      'waiting-room': { sale: 'phone', rate: '5/s', lanes: [{ name: 'gold', where: { 'jwt.tier': 'gold' } }] },
+    });
+  };
+
+const withSteps =
+  (...steps) =>
+  (config, [buy]) => {
+    Object.assign(config, { secret: SECRET, trusted_proxies: [] });
+    buy.chain.unshift(...steps);
+  };
 
 const route = (match) => ({ name: 'other', match });
 
@@ -46,6 +66,11 @@ for (const [name, expected, edit] of [
     (_, [buy]) => buy.chain.push('hash-route', 'circuit-breaker'),
   ],
   ['holds that nothing confirms', /^routes\[0\].chain\[0\]: no route confirms/, (_, routes) => routes.splice(1, 1)],
+  ['a challenge after the room', /chain\[1\]: a bot takes its place/, withSteps(ROOM, 'challenge')],
+  ['a challenge before the room', /^$/, withSteps('challenge', ROOM)],
+  ['a lane by a claim', /lanes\[0\].where: one token gets a place/, withMembersLane()],
+  ['a lane by a claim of the token that names buyers', /^$/, withMembersLane({ user: 'jwt.sub' })],
+  ['a lane by a claim, with accounts', /^$/, withMembersLane({ account: { from: 'jwt.sub' } })],
   ['a limit by address', /trusted_proxies/, (_, [buy]) => buy.chain.unshift(BY_ADDRESS)],
   [
     'the same, once decided',
