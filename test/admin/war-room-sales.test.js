@@ -145,6 +145,7 @@ t.test('an import applies what was previewed, once, or nothing', async (t) => {
   await shows(t, panel, /Line 2: .*zone/);
   await panel.getByLabel('Time zone').selectOption('Asia/Shanghai');
   await shows(t, panel, /1 to add, 1 to change.* s0004: stock: 5 -> 50/);
+  await shows(t, panel, /lamp: stock: 5, starts_at: 2099-03-01.02:00.*, ends_at: none/);
   await api('POST /v1/sales/s0004/restock', { stock: 70 });
   await page.press('Import 2 sales from a.csv');
   await shows(t, page.getByRole('status'), /Nothing was imported. The sales have changed/);

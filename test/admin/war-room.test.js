@@ -46,6 +46,7 @@ t.test('a page that opens in mid-sale shows what came before, in the order of th
   );
   await shows(t, page.panel('Traffic'), /rate-limit \S+ stock-gate \S+ the shop/);
   await shows(t, page.panel('Sale: phone'), /all held .* 0 of 3 left sold 0 held 3 in doubt 0 available 0/);
+  t.notMatch(await page.panel('Sale: phone').innerText(), /Order queue/i);
   await shows(t, page.panel('Sale: watch'), /1 of 1 left .* rate 7\/s/);
   await shows(t, page.panel('Servers and breakers'), /answering shop · 8 calls · median \S+ m?s .* breakers closed/);
   t.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, 'it fits a phone');
@@ -148,7 +149,7 @@ t.test('queued orders that failed are shown, also for a sale that has become idl
 
   const page = await visit(t, gateway);
   await shows(t, page.getByRole('alert'), /1 queued order of s29 never reached the shop/);
-  await shows(t, page.panel('Sale: s29'), /Failed orders: 1 .* out of tries/);
+  await shows(t, page.panel('Sale: s29'), /Order queue empty .*Failed orders: 1 .* out of tries/);
   t.equal(await gateway.metric('sluice_sales_active'), 0, 'looking wakes no sale');
   page.check();
 });

@@ -27,6 +27,7 @@ const importQuery = z.strictObject({
 const importAnswer = z.object({
   dry_run: z.boolean(),
   added: z.array(z.string()),
+  added_with: z.array(z.object({ name: z.string(), keys: z.array(z.string()) })),
   changed: z.array(z.object({ name: z.string(), changes: z.array(z.string()) })),
   unchanged: z.int(),
   notes: z.array(z.string()),

@@ -46,6 +46,7 @@ export async function saleFigures(ledger: LiveLedger, sale: LiveSale, troubles: 
     recovery: summary?.recovery?.message ?? null,
     file_stock: unusedFileStock(ledger, sale) ?? null,
     oldest_queued: queuedFor(view),
+    has_queued: Boolean(status?.queued || status?.enqueued),
     doubts: await listDoubts().catch(() => null),
     failed: listOf(unserved?.failed),
     refund_due: listOf(unserved?.refund_due),

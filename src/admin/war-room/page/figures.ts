@@ -133,6 +133,8 @@ export interface SaleFigures {
   /** The `stock` in this gateway's file, if it is not the one in force. */
   file_stock: number | null;
   oldest_queued: number;
+  /** Whether any of its orders has ever been queued. */
+  has_queued: boolean;
   /** The oldest few claims in doubt; null if the store did not list them. */
   doubts: DoubtFigures[] | null;
   /** Queued orders that were given up, and payments that have no unit; null if none is known. */

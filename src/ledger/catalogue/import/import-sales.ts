@@ -45,8 +45,8 @@ export async function importSales(
     const isAsPreviewed = previewed === undefined || previewed === digestOfChanges(plan);
     return dryRun || !isAsPreviewed || plan.problems.length > 0 ? [] : plan.entries;
   });
-  const { added, changed, unchanged, problems, notes } = plan as ImportPlan;
-  return { added, changed, unchanged, problems, notes };
+  const { added, added_with, changed, unchanged, problems, notes } = plan as ImportPlan;
+  return { added, added_with, changed, unchanged, problems, notes };
 }
 
 /** A spreadsheet may have made "Spring" of "spring". */

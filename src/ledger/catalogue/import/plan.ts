@@ -8,6 +8,8 @@ import { ImportNotes } from './notes.js';
 import { byLine, type RowProblem } from './problems.js';
 import type { ImportedRow } from './read-sales.js';
 
+const MAX_DESCRIBED = 200;
+
 /** What the rows are checked against. */
 export interface ImportBasis {
   entries: ReadonlyMap<string, CatalogueEntry>;
@@ -24,6 +26,8 @@ export interface ImportProblem extends RowProblem {
 
 export interface ImportReport {
   added: string[];
+  /** For the first of those, what a person checks before an import, such as `stock: 10`. */
+  added_with: { name: string; keys: string[] }[];
   /** A change reads like `stock: 10 -> 20`. */
   changed: { name: string; changes: string[] }[];
   unchanged: number;
@@ -39,7 +43,15 @@ export interface ImportPlan extends ImportReport {
 
 /** Checks rows against the catalogue, and works out what they change. For a single sale, pass one row. */
 export function planImport(rows: readonly ImportedRow[], basis: ImportBasis): ImportPlan {
-  const plan: ImportPlan = { added: [], changed: [], unchanged: 0, problems: [], notes: [], entries: [] };
+  const plan: ImportPlan = {
+    added: [],
+    added_with: [],
+    changed: [],
+    unchanged: 0,
+    problems: [],
+    notes: [],
+    entries: [],
+  };
   const notes = new ImportNotes();
   const names = new Map([...basis.entries.keys()].map((name) => [name.toLowerCase(), name]));
   const lines = new Map<string, number>();
@@ -81,6 +93,8 @@ export function planImport(rows: readonly ImportedRow[], basis: ImportBasis): Im
     }
     if (before.removed) plan.added.push(name);
     else plan.changed.push({ name, changes });
+    if (before.removed && plan.added_with.length < MAX_DESCRIBED)
+      plan.added_with.push({ name, keys: describeNew(entry.definition) });
     plan.entries.push(entry);
     edited.push(row);
     notes.onEdit(row, known, basis.now);
@@ -98,6 +112,9 @@ function entryOf(sale: SaleConfig, before: CatalogueEntry, stock: number, now: n
   const entry = entryFromApi(sale, before, now);
   return entry && sale.stock === stock ? { ...entry, restocked_at: before.restocked_at } : entry;
 }
+
+const describeNew = (sale: SaleDefinition): string[] =>
+  (['stock', 'starts_at', 'ends_at'] as const).map((key) => `${key}: ${formatKey(sale, key) || 'none'}`);
 
 /** `stock` is the sale's present one. */
 function describeChanges(before: SaleDefinition, after: SaleDefinition, stock: number): string[] {

@@ -37,7 +37,7 @@ export function saleCard(sale: SaleFigures, { rooms, now }: Figures, claims: unk
   const { name, state, stock } = sale;
   const room = rooms?.find((room) => room.sale === name);
   const body = stock
-    ? html`${units(sale, stock, now)}${room && waitingRoom(room)}${queue(sale, stock)}${claims}`
+    ? html`${units(sale, stock, now)}${room && waitingRoom(room)}${sale.has_queued ? queue(sale, stock) : nothing}${claims}`
     : unknownStock(sale);
   return panel('sale', `Sale: ${name}`, body, html`${stateBadge(state)}${stock && pause(name, stock)}`, link);
 }

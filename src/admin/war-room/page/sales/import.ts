@@ -15,6 +15,8 @@ const ZONES = [...new Set([OWN_ZONE, 'UTC', ...Intl.supportedValuesOf('timeZone'
 
 interface ImportChanges {
   added: string[];
+  /** Only the first of those. */
+  added_with: { name: string; keys: string[] }[];
   changed: { name: string; changes: string[] }[];
   unchanged: number;
   notes: string[];
@@ -107,17 +109,18 @@ function outcome(own: Draft): TemplateResult {
   const title = html`<h3>Preview of ${name}</h3>`;
   if (failure) return html`${title}${warning(failure)}${lines('Problems', problems)}`;
   if (!preview) return html`${title}${hint('Checking the file…')}`;
-  const { added, changed, unchanged, notes, tag } = preview;
+  const { added, added_with, changed, unchanged, notes, tag } = preview;
   const sales = added.length + changed.length;
   const action = isUnderWay(TASK) ? undefined : { name: TASK, run: () => apply(own, tag) };
   const changes = changed.map(({ name, changes }) => `${name}: ${changes.join(', ')}`);
+  const additions = added.map((name, at) => (added_with[at] ? `${name}: ${added_with[at].keys.join(', ')}` : name));
   return html`
     ${title}
     <div class="toolbar">
       <b>${count(added.length)} to add, ${count(changed.length)} to change, ${count(unchanged)} unchanged</b>
       <span class="end">${sales > 0 ? button(`Import ${plural(sales, 'sale')}`, `from ${name}`, action) : nothing}</span>
     </div>
-    ${lines('Notes', notes)}${lines('To change', changes)}${lines('To add', added)}`;
+    ${lines('Notes', notes)}${lines('To change', changes)}${lines('To add', additions)}`;
 }
 
 function lines(title: string, all: readonly string[]): unknown {
