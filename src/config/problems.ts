@@ -12,7 +12,23 @@ export interface Problem {
 const formatPath = (path: Path) =>
   path.map((key, index) => (typeof key === 'number' ? `[${key}]` : index === 0 ? key : `.${key}`)).join('');
 
-export function formatProblem(file: string, { line, column, path, message }: Problem): string {
+/** No key under `admin` is longer than "listen". */
+const MAX_ADMIN_KEY_LENGTH = 6;
+
+/** A slip such as `token:SECRET`, without its space, makes a key of a token. The line and the column still find it. */
+function withoutTokens(problem: Problem): Problem {
+  if (problem.path[0] !== 'admin') return problem;
+  const shown = (key: string) => (key.length > MAX_ADMIN_KEY_LENGTH ? '...' : key);
+  const path = problem.path.map((step) => (typeof step === 'string' ? shown(step) : step));
+  const message = problem.message
+    .replace(/(?<=^unknown key ")(?:[^"\\]|\\.)*/, shown)
+    .replace(/(?<=^").*(?=" is already set)/s, shown)
+    .replace(/(?<=^no anchor &)\S+/, shown);
+  return { ...problem, path, message };
+}
+
+export function formatProblem(file: string, problem: Problem): string {
+  const { line, column, path, message } = withoutTokens(problem);
   return `${file}:${line}:${column} ${path.length > 0 ? `${formatPath(path)}: ` : ''}${message}`;
 }
 
