@@ -3,10 +3,10 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse, S
 import { createServer as createSecureServer, Server as SecureServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import type { AdminConfig } from '../config/config.js';
-import { AdminProblem } from '../sdk/index.js';
+import { AdminProblem, type AdminRoute } from '../sdk/index.js';
 import { logSamples } from '../telemetry/log.js';
 import type { Sample } from '../telemetry/metric-registry.js';
-import { AuditedCall } from './audit/call.js';
+import { AuditedCall, viaOf } from './audit/call.js';
 import type { AuditLog } from './audit/log.js';
 import { auditRoute } from './audit/route.js';
 import { Authoriser } from './authorise.js';
@@ -16,6 +16,7 @@ import { type LookUpSources, lookUpRoutes } from './look-ups/routes.js';
 import { ledgerSamples } from './metrics.js';
 import { type OpenEndpoint, openEndpoints } from './open-routes.js';
 import { openApiEndpoint } from './openapi.js';
+import { withCustomFirst, withCustomLast } from './precedence.js';
 import { hasRole, requireRole, roleFor } from './roles.js';
 import { findRoute } from './routes.js';
 import { IMPORT_BODY } from './sales/import.js';
@@ -46,6 +47,8 @@ export interface AdminSources extends LookUpSources {
   readonly audit: AuditLog;
   readonly monitor: Monitor;
   ready(): boolean;
+  /** Whether one of `routes` is from a plugin that is not built in. */
+  isCustom(route: AdminRoute): boolean;
   /** From every worker. */
   samples(): Promise<Sample[]>;
 }
@@ -57,8 +60,6 @@ export class AdminServer {
   readonly #open: readonly OpenEndpoint[];
   /** Those that are the same for every config. */
   readonly #endpoints: readonly Endpoint[];
-  /** They come last, since their paths would hide a plugin's, such as `/v1/orders/count`. */
-  readonly #lookUps: readonly Endpoint[];
   readonly #stopping = new AbortController();
   readonly #server: Server;
   /** Node does not list those that are still in their TLS handshake. */
@@ -76,9 +77,9 @@ export class AdminServer {
       openApiEndpoint(() => this.#routes()),
       endpointOf(auditRoute(gateway.audit)),
       ...saleEndpoints(gateway, this.#stopping.signal),
+      ...lookUpRoutes(gateway).map(endpointOf),
       ...warRoomEndpoints(gateway),
     ];
-    this.#lookUps = lookUpRoutes(gateway).map(endpointOf);
     const { tls } = gateway.config;
     this.#server = tls
       ? createSecureServer({ ...LIMITS, cert: tls.cert, key: tls.key, handshakeTimeout: HEADERS_TIMEOUT_MS })
@@ -126,10 +127,13 @@ export class AdminServer {
     clearTimeout(timer);
   }
 
-  #routes(): Endpoint[] {
+  /** In the order in which they are tried. */
+  #routes(order = withCustomFirst<Endpoint>): Endpoint[] {
     const gateway = this.#gateway;
-    const ofConfig = [...settlementRoutes(gateway.ledger), ...gateway.routes()].map(endpointOf);
-    return [...this.#endpoints, ...ofConfig, ...this.#lookUps];
+    const routes = [...settlementRoutes(gateway.ledger), ...gateway.routes()];
+    const ofConfig = routes.map(endpointOf);
+    const custom = new Set(ofConfig.filter((_endpoint, index) => gateway.isCustom(routes[index] as AdminRoute)));
+    return order([...this.#endpoints, ...ofConfig], custom);
   }
 
   async #samples(): Promise<Sample[]> {
@@ -159,7 +163,8 @@ export class AdminServer {
     if (asset) return [200, asset.headers, asset.body];
 
     const caller = this.#authoriser.authorise(message);
-    const { route, params } = findRoute(this.#routes(), method, path);
+    const routes = this.#routes(viaOf(message) === 'api' ? withCustomFirst : withCustomLast);
+    const { route, params } = findRoute(routes, method, path);
     requireRole(caller, roleFor(route));
     const admitted = this.#admitted.get(message.socket)?.set(response, route);
     response.on('close', () => admitted?.delete(response));

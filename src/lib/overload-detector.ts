@@ -71,6 +71,15 @@ export class OverloadDetector {
   #longest = 0;
   #ticksSinceShed = 0;
 
+  /** Takes over what another has learnt of the load, but not of its queue. */
+  continueFrom(other: OverloadDetector): void {
+    this.isOverloaded = other.isOverloaded;
+    this.#usualArrivals = other.#usualArrivals;
+    this.#surgeTicksLeft = other.#surgeTicksLeft;
+    this.#followsSurge = other.#followsSurge;
+    this.#ticksSinceShed = other.#ticksSinceShed;
+  }
+
   tick(queue: QueueState, { growing, standing }: Tolerance): void {
     const isSurge = this.#isSurge(queue);
     this.#followsSurge = isSurge || (this.#followsSurge && queue.length > 0);

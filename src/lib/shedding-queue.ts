@@ -54,6 +54,13 @@ export class SheddingQueue<Item> {
     return this.#detector.isOverloaded;
   }
 
+  /** For a queue that replaces another. Without this, a steady overload would look like a new surge, and not be shed. */
+  continueFrom(other: SheddingQueue<Item>): void {
+    this.#detector.continueFrom(other.#detector);
+    this.#takenPerMs = other.#takenPerMs;
+    this.#tickedAt = this.#now();
+  }
+
   /** Call it for every item, also for one that need not wait. */
   countArrival(): void {
     this.#arrived++;

@@ -72,7 +72,9 @@ export class LagGuard {
     return this.#queue.isOverloaded;
   }
 
-  start(): void {
+  /** `previous` is the guard of the config that this one replaces. */
+  start(previous?: LagGuard): void {
+    if (previous && !this.#isOff) this.#queue.continueFrom(previous.#queue);
     let last = performance.now();
     this.#timer = setInterval(() => {
       const now = performance.now();

@@ -42,6 +42,8 @@ export function createAdminPort(
       storeAddress: { redis: config.redis, stateDir: config.stateDir, events: undefined },
       ready,
       routes: () => [...(ready() ? ownRoutes : []), ...worker.live.routes.adminRoutes],
+      isCustom: (route) => worker.live.routes.customAdminRoutes.has(route),
+      hasAccounts: () => worker.config.account !== undefined,
       userFields: () => worker.config.user ?? [],
       samples: async () => [...(await threads.samples()), ...worker.samples(), ...reloader.samples()],
     });

@@ -124,6 +124,8 @@ t.test("an account's id finds what it took as a guest, and no id reaches the log
   await buy(gateway, 'guest-session');
   t.match(await find(gateway, 'buyers', 'annabel'), { claims: [{ state: 'held', checked_out: false }] });
   t.equal((await find(gateway, 'buyers', 'guest-session')).claims.length, 1);
+  t.match(await find(gateway, 'buyers', 'annabel.1'), { complete: false, gaps: [{ reason: 'maybe_session' }] });
+  t.equal((await find(gateway, 'buyers', 'annabel')).complete, true);
   const texts = [(await ask(gateway, 'buyers', 'guest-session')).text, JSON.stringify(gateway.logs)];
   t.notMatch(texts.join(), /annabel|guest-session/);
 });

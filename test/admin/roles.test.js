@@ -39,12 +39,17 @@ t.test('a wrong list of tokens is refused, and no message shows a token', async 
     [{ tokens: [entry('a', 'hunter2'), entry('a', 'x')] }, /tokens\[1\].name: .* that of another entry/],
     [{ token: 'hunter2', tokens: [entry('a', 'hunter2')] }, /tokens\[0\].token: .* that of admin.token/],
     [{ tokens: ['hunter2'] }, /tokens\[0\]: expected a map/],
+    [{ 'token:hunter2': null }, /:\d+:\d+ admin: unknown key "\.\.\."; expected one of listen/],
+    [{ tokens: [{ name: 'a', hunter2: null, role: 'read' }] }, /tokens\[0\]: unknown key "\.\.\."/],
+    [{ hunter2: '$'.concat('{NOT_SET}') }, /admin\.\.\.\.: .*NOT_SET/],
+    [{ tokn: 'hunter2' }, /unknown key "tokn"; did you mean "token"/],
     [{ listen: '192.0.2.1:0', tokens: [] }, /expected a loopback address/],
   ]) {
     const error = await startGateway(t, { admin: { listen: '127.0.0.1:0', ...admin } }).catch((error) => error);
     t.match(error.message, message);
     t.notMatch(error.message, /hunter2/);
   }
+  await t.rejects(startGateway(t, { admin: 'token hunter2' }), /admin: expected a map, got a value that is not shown/);
   const short = await startGateway(t, { admin: { listen: '127.0.0.1:0', tokens: [entry('a', 'hunter2')] } });
   t.equal(short.logged(/tokens\[0\].token: this token is short/).length, 1);
 });
@@ -73,6 +78,27 @@ t.test("a plugin's route is neither hidden by a look-up, nor reached through one
     t.match((await callAs(gateway, 'admin', request)).text, /private/);
     t.notMatch((await callAs(gateway, 'read', request)).text, /private/);
   }
+});
+
+t.test("a plugin keeps a path that Sluice has since taken, and the page and commands get Sluice's", async (t) => {
+  const plugin = writePlugin(t, 'own', (_options, host) => {
+    for (const [method, path] of [
+      ...['audit', 'gateways', 'whoami', 'buyers/:who/bans', 'sales'].map((path) => ['GET', `/v1/${path}`]),
+      ...['sales/:sale/restock', 'orders/:id/cancel'].map((path) => ['POST', `/v1/${path}`]),
+    ])
+      host.gateway.admin({ method, path, handle: () => ({ own: true }) });
+    return { onRequest() {} };
+  });
+  const chain = [{ 'rate-limit': { limits: { by: 'ip', rate: '5/s' } } }, 'own'];
+  const gateway = await startGateway(t, { ...base, admin: adminWithRoles(), plugins: [plugin], chain });
+  const isOwn = async (request, via = 'api') =>
+    (await callAs(gateway, 'admin', request, { headers: { 'sluice-via': via } })).json.own === true;
+  const taken = ['audit', 'gateways', 'whoami', 'buyers/ann/bans'].map((path) => `GET /v1/${path}`);
+  for (const request of [...taken, 'POST /v1/sales/phone/restock', 'POST /v1/orders/7/cancel']) {
+    const answers = [await isOwn(request), await isOwn(request, 'page'), await isOwn(request, 'command')];
+    t.same(answers, [true, false, false], request);
+  }
+  t.notOk(await isOwn('GET /v1/sales'), "this one was always the gateway's");
 });
 
 t.test('a reload changes the tokens, and cuts off the upload of one that is revoked', async (t) => {

@@ -28,6 +28,16 @@ function server({ capacity = 5, toleratedWait = 'auto' } = {}) {
 
 const longest = (waits) => waits.reduce((a, b) => Math.max(a, b), 0);
 
+t.test('a queue that replaces another in an overload goes on shedding', async (t) => {
+  const [before, continued, fresh] = [server(), server(), server()];
+  before.run(3000, 2);
+  before.run(1000, 10);
+  continued.queue.continueFrom(before.queue);
+  for (const { run } of [continued, fresh]) run(1000, 10);
+  t.ok(longest(continued.served) <= 51, 'nobody waits for long');
+  t.equal(fresh.shed.length, 0, 'a queue that knows nothing takes the load for a surge');
+});
+
 t.test(
   'at twice the capacity, as many are served as ever, none waits for the tolerated time, and it ends',
   async (t) => {

@@ -2,6 +2,12 @@ import type { IncomingMessage } from 'node:http';
 import type { AdminCall, AdminCaller, AdminChange, AdminProblem, AdminRouteSpec } from '../../sdk/admin.js';
 import type { NewAuditEntry } from './entry.js';
 
+/** The war room and the commands name themselves in a header. */
+export function viaOf({ headers }: IncomingMessage): NewAuditEntry['via'] {
+  const via = headers['sluice-via'];
+  return via === 'page' || via === 'command' ? via : 'api';
+}
+
 /** One request to an admin route, which collects what its handler says of the change. */
 export class AuditedCall implements AdminCall {
   readonly caller: AdminCaller;
@@ -9,11 +15,10 @@ export class AuditedCall implements AdminCall {
   readonly #via: NewAuditEntry['via'];
   #change: AdminChange | undefined;
 
-  constructor(route: AdminRouteSpec, caller: AdminCaller, { headers }: IncomingMessage) {
-    const via = headers['sluice-via'];
+  constructor(route: AdminRouteSpec, caller: AdminCaller, message: IncomingMessage) {
     this.caller = caller;
     this.#route = route;
-    this.#via = via === 'page' || via === 'command' ? via : 'api';
+    this.#via = viaOf(message);
     this.#change = route.method === 'GET' ? undefined : {};
   }
 

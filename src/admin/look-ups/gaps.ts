@@ -1,21 +1,23 @@
 import { z } from 'zod';
-import { GAP_REASONS, type GapReason } from '../../ledger/search/source.js';
+import { GAP_REASONS } from '../../ledger/search/source.js';
 
 const MAX_NAMED_SALES = 20;
 
 /** What an answer may lack. */
 const PARTS = ['claims', 'history', 'places', 'bans', 'timeline'] as const;
 
+const REASONS = [...GAP_REASONS, 'maybe_session'] as const;
+
 export const gapSchema = z.object({
   of: z.enum(PARTS),
-  reason: z.enum(GAP_REASONS),
+  reason: z.enum(REASONS),
   sales: z.array(z.string()).describe(`Up to ${MAX_NAMED_SALES} of the sales that it concerns, if they are known`),
   detail: z.string(),
 });
 
 export type AnswerGap = z.output<typeof gapSchema>;
 
-const DETAILS: Record<GapReason, string> = {
+const DETAILS: Record<AnswerGap['reason'], string> = {
   store_unavailable: 'The store did not answer.',
   sale_frozen: 'The sale is frozen, and may lack claims until it has been recovered.',
   archived: 'The sale has been archived, and the store no longer has its claims and events.',
@@ -24,11 +26,12 @@ const DETAILS: Record<GapReason, string> = {
   events_missing: "Some of the sale's events have been trimmed or lost.",
   too_many: 'There is more than one answer can hold.',
   out_of_time: 'The search was stopped at its time limit.',
+  maybe_session: "A buyer who is signed in is found only by their account's id, and not by their session's.",
 };
 
 export const gapOf = (
   of: AnswerGap['of'],
-  reason: GapReason,
+  reason: AnswerGap['reason'],
   sales: Iterable<string> = [],
   detail = DETAILS[reason],
 ): AnswerGap => ({ of, reason, sales: [...new Set(sales)].sort().slice(0, MAX_NAMED_SALES), detail });

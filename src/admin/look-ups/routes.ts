@@ -5,6 +5,7 @@ import { claimSourceOf } from '../../ledger/search/sources.js';
 import { type AdminCall, AdminProblem, type AdminRoute, longFormOf } from '../../sdk/index.js';
 import type { SaleSources } from '../sales/editor.js';
 import { describeFound, foundSchema } from './describe.js';
+import { gapOf } from './gaps.js';
 import { standingOf, standingSchema } from './standing.js';
 import { Timelines, timelineSchema } from './timelines.js';
 
@@ -20,6 +21,8 @@ const BUSY = new AdminProblem(503, 'overloaded', `${MAX_WAITING} look-ups are wa
 export interface LookUpSources extends SaleSources {
   /** The admin routes of the live config. */
   routes(): readonly AdminRoute[];
+  /** Whether the live config has `account`. */
+  hasAccounts(): boolean;
   /** The live config's `user`. */
   userFields(): readonly string[];
 }
@@ -63,6 +66,8 @@ export function lookUpRoutes(gateway: LookUpSources): AdminRoute[] {
       search((search) => search.ofBuyer(hashes)),
       standingOf(gateway.routes(), ids, { call, isCutOff: gateway.ledger.saleClients.catalogue.isOutOfReach }),
     ]);
+    const isUnknown = result.hits.length === 0 && standing.places.length === 0;
+    if (isUnknown && gateway.hasAccounts()) gaps.push(gapOf('claims', 'maybe_session'));
     return { ...describeFound(result, gaps), ...standing };
   }
 

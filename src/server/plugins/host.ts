@@ -35,6 +35,7 @@ import { SessionBuyers } from '../buyers/session-buyers.js';
 import { ConfigBans } from './bans.js';
 import { keyringFor } from './keyring.js';
 import type { LedgerAccess } from './ledger-access.js';
+import { BUILT_IN_PLUGINS } from './loader.js';
 import type { Route } from './route.js';
 import { screenBefore } from './screens.js';
 import type { Services } from './services.js';
@@ -49,6 +50,8 @@ export interface SharedByHosts {
   readonly switches: Switches;
   readonly endpoints: Endpoints;
   readonly adminRoutes: AdminRoute[];
+  /** Those of them whose plugins are not built in. */
+  readonly customAdminRoutes: Set<AdminRoute>;
   /** The values of `host.state.perConfig`. */
   readonly perConfig: Map<string, unknown>;
   /** It exists only once every step has been created. */
@@ -136,10 +139,7 @@ function fallbackUpstream(name: string, route: Route, { upstreams }: Services): 
 function stateOf(plugin: string, { config, perConfig, services: { kept, memory } }: SharedByHosts): HostState {
   return {
     dir: config.stateDir,
-    keep<T>(key: string, make: () => T): T {
-      const name = `${plugin} ${key}`;
-      return findOrMake(kept.own, name, () => (kept.inherited?.has(name) ? (kept.inherited.get(name) as T) : make()));
-    },
+    keep: (key, make) => keep(kept, `${plugin} ${key}`, make),
     perConfig: (key, make) => findOrMake(perConfig, `${plugin} ${key}`, make),
     shared: (key, bytes) => memory.block(`${plugin} ${key}`, bytes),
     keyring: (purpose) => keyringFor(config, `${plugin} ${purpose}`),
@@ -156,6 +156,7 @@ function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGat
       const { role = 'read', path } = adminRoute;
       if (!ADMIN_ROLES.includes(role)) throw new TypeError(`${path}: expected the role ${ADMIN_ROLES.join(' or ')}`);
       shared.adminRoutes.push(adminRoute);
+      if (!BUILT_IN_PLUGINS.includes(plugin)) shared.customAdminRoutes.add(adminRoute);
     },
     readIds: async (file, column) =>
       (await import('./id-file.js')).readIdFile(resolve(shared.config.folder, file), column),
@@ -175,6 +176,10 @@ function gatewayOf({ plugin, route }: HostOwner, shared: SharedByHosts): HostGat
     },
   };
 }
+
+/** A value that outlives a reload. */
+export const keep = <T>({ own, inherited }: Services['kept'], name: string, make: () => T): T =>
+  findOrMake(own, name, () => (inherited?.has(name) ? (inherited.get(name) as T) : make()));
 
 function findOrMake<T>(values: Map<string, unknown>, key: string, make: () => T): T {
   if (!values.has(key)) values.set(key, make());

@@ -28,7 +28,7 @@ import { loginWatcher } from '../buyers/login-watcher.js';
 import { trackHolders } from '../buyers/recent-holders.js';
 import { SessionBuyers } from '../buyers/session-buyers.js';
 import { setUpBuyerStatus } from '../buyers/status/index.js';
-import { createHost, type SharedByHosts } from './host.js';
+import { createHost, keep, type SharedByHosts } from './host.js';
 import { keyringFor } from './keyring.js';
 import { LedgerAccess } from './ledger-access.js';
 import { GATEWAY_LAYER } from './loader.js';
@@ -54,16 +54,20 @@ export class LoadedRoutes implements SharedByHosts {
   readonly endpoints = new Endpoints();
   readonly perConfig = new Map<string, unknown>();
   readonly adminRoutes: AdminRoute[];
+  readonly customAdminRoutes = new Set<AdminRoute>();
   readonly context: Omit<PipelineContext, 'router'> & { readonly router: Router<Route> };
   readonly dispatcher: Dispatcher;
 
   readonly #steps: readonly StepLifecycle[];
+  /** That of the config that was activated last on this worker. */
+  readonly #latest: { lag?: LagGuard };
 
   constructor(config: Config, services: Services, forwarder: Forwarder) {
     const { clock, log, metrics, fleet } = services;
     const { limits } = config;
     this.config = config;
     this.services = services;
+    this.#latest = keep(services.kept, `${GATEWAY_LAYER} latest`, () => ({}));
     this.switches = new Switches(config.switches, fleet, log);
     this.adminRoutes = this.switches.adminRoutes;
     this.sources = new FieldSources(config, clock, log, () => keyringFor(config, 'visitor'));
@@ -138,7 +142,8 @@ export class LoadedRoutes implements SharedByHosts {
     const { lag } = this.context;
     metrics.gauge('sluice_workers_lagging', 'Workers whose event loop lags.', {}, () => Number(lag.lagging));
     if (fleet.lead) this.switches.warnOfOverrides();
-    lag.start();
+    lag.start(this.#latest.lag);
+    this.#latest.lag = lag;
     // Every step may be waiting on it at once.
     setMaxListeners(0, signal);
     await Promise.all(this.#steps.map((step) => step.activate(signal)));

@@ -10,6 +10,9 @@ import type { Plugin } from '../../sdk/index.js';
 
 const BUILT_IN = new URL('../../../plugins/', import.meta.url);
 
+/** Each has a folder of its name. */
+export const BUILT_IN_PLUGINS: readonly string[] = readdirSync(BUILT_IN);
+
 /** The `plugin` label of requests that the gateway itself or the shop answered. */
 export const GATEWAY_LAYER = 'gateway';
 export const UPSTREAM_LAYER = 'upstream';
@@ -55,7 +58,7 @@ export async function loadPlugins(
     plugins.set(plugin.name, plugin);
   };
 
-  for (const folder of readdirSync(BUILT_IN)) {
+  for (const folder of BUILT_IN_PLUGINS) {
     add(checked((await import(new URL(`${folder}/index.js`, BUILT_IN).href)).default));
   }
   for (const plugin of given) add(checked(plugin));

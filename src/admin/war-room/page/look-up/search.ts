@@ -17,7 +17,7 @@ interface Found {
   claims: FoundClaim[];
   places?: RoomPlace[];
   bans?: { until: string }[];
-  gaps: { detail: string; sales: string[] }[];
+  gaps: { reason?: string; detail: string; sales: string[] }[];
 }
 
 /** Only in memory, since the id may be a buyer's session. */
@@ -61,10 +61,12 @@ export function searchResults(): TemplateResult {
 }
 
 function results(answers: [string, Found][]): unknown {
+  const hits = answers.filter(([, { claims, places, bans }]) => claims.length || places?.length || bans?.length);
   const gaps = answers
     .flatMap(([, { gaps }]) => gaps)
+    // An id that has found an order or a claim is not a session's.
+    .filter(({ reason }) => reason !== 'maybe_session' || hits.every(([, { claims }]) => claims.length === 0))
     .map(({ detail, sales }) => (sales.length > 0 ? `${detail} (${sales.join(', ')})` : detail));
-  const hits = answers.filter(([, { claims, places, bans }]) => claims.length || places?.length || bans?.length);
   const none =
     gaps.length > 0
       ? html`<p>Nothing was found, but there may be something.</p>`
