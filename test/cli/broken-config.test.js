@@ -2,7 +2,8 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
 import { readSettings } from '../../dist/src/cli/sale/settings.js';
-import { sluice, startGateway } from '../support/gateway.js';
+import { runCommand } from '../support/commands.js';
+import { startGateway } from '../support/gateway.js';
 import { buy, onBothLedgers, saleConfig } from '../support/sale.js';
 import { scratchFolder } from '../support/scratch.js';
 import { startShop } from '../support/shop.js';
@@ -21,7 +22,7 @@ async function start(t, ledger) {
     sale: async () => (await gateway.admin('/v1/sales/phone')).json,
     runWith(edit, ...args) {
       writeFileSync(gateway.file, edit(good));
-      return sluice(['sale', ...args, '-c', gateway.file]);
+      return runCommand(['sale', ...args, '-c', gateway.file]);
     },
   };
 }
@@ -41,7 +42,7 @@ onBothLedgers(t, 'a sale is steered with a file that is wrong elsewhere, and its
 onBothLedgers(t, "a sale is steered by the store's address, with no file", async (t, ledger) => {
   const { sale, address } = await start(t, ledger);
   const cwd = scratchFolder(t);
-  const run = (...args) => sluice(['sale', ...args, ...address], { cwd });
+  const run = (...args) => runCommand(['sale', ...args, ...address], { cwd });
   t.match(await run('pause', 'phone'), { code: 0 });
   t.match(await run('restock', 'phoen', '9'), { code: 1, stderr: /there is no sale phoen in/ });
   t.match(await run('open', 'tablet'), { code: 1, stderr: /needs/ });

@@ -9,20 +9,21 @@ import { startOpenCart } from '../shops/stand-ins/opencart.js';
 import { startVendure } from '../shops/stand-ins/vendure.js';
 import { startWooCommerce } from '../shops/stand-ins/woocommerce.js';
 import { ME, startAccountShop } from '../support/accounts.js';
-import { ROOT, sluice, writeConfig } from '../support/gateway.js';
+import { runCommand } from '../support/commands.js';
+import { ROOT, writeConfig } from '../support/gateway.js';
 import { saleConfig } from '../support/sale.js';
 import { freePort, scratchFolder } from '../support/scratch.js';
 
 t.jobs = 2;
 
 const probe = (t, config, ...args) =>
-  sluice(['probe', '-c', writeConfig(t, { ...config, listen: '127.0.0.1:8080' }), ...args]);
+  runCommand(['probe', '-c', writeConfig(t, { ...config, listen: '127.0.0.1:8080' }), ...args]);
 const ordersOf = ({ orders }) => (typeof orders === 'function' ? orders() : orders);
 
 function probeRecipe(t, name, shop, env) {
   const file = join(scratchFolder(t), 'gateway.yaml');
   writeFileSync(file, readFileSync(join(ROOT, `test/shops/recipes/${name}.yaml`)));
-  return sluice(['probe', '-c', file], {
+  return runCommand(['probe', '-c', file], {
     env: { SHOP_URL: shop.url, WEBHOOK_SECRET: 'a secret for tests only', ...env },
   });
 }
@@ -39,7 +40,7 @@ for (const [preset, start, sku, ...args] of [
   t.test(`the preset ${preset} passes, and the probe leaves no order and no state`, async (t) => {
     const shop = await start(t);
     const file = writeConfig(t, presetConfig(shop, preset, { sku }));
-    const { code, stdout } = await sluice(['probe', '-c', file, ...args]);
+    const { code, stdout } = await runCommand(['probe', '-c', file, ...args]);
     t.match({ code, stdout }, { code: 0, stdout: /counted for the sale flash[\s\S]*the cart no longer has it/ });
     t.same([ordersOf(shop), readdirSync(dirname(file))], [[], ['gateway.yaml']]);
   });

@@ -5,14 +5,15 @@ import { span } from '../../dist/src/cli/sale/report/format.js';
 import { PeriodCounter } from '../../dist/src/ledger/search/timeline.js';
 import { barriersOf, NARROW } from '../support/accessibility.js';
 import { startBrowser } from '../support/browser.js';
+import { runCommand } from '../support/commands.js';
 import { startDatabase } from '../support/database.js';
-import { sluice, startGateway } from '../support/gateway.js';
+import { startGateway } from '../support/gateway.js';
 import { buyPatiently, recordedSale } from '../support/recorded.js';
 import { buy, pay, saleConfig, units } from '../support/sale.js';
 import { startShop } from '../support/shop.js';
 import { manualClock, until } from '../support/wait.js';
 
-const command = ({ file }, ...args) => sluice(['sale', ...args], { cwd: dirname(file) });
+const command = ({ file }, ...args) => runCommand(['sale', ...args], { cwd: dirname(file) });
 
 /** The page's markup, and its words with single spaces. */
 async function report(gateway, ...flags) {

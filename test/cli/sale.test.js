@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { sluice, startGateway, writeConfig } from '../support/gateway.js';
+import { runCommand } from '../support/commands.js';
+import { startGateway, writeConfig } from '../support/gateway.js';
 import { startRedis } from '../support/redis.js';
 import { buy, pay, saleConfig, settle, units } from '../support/sale.js';
 import { startShop } from '../support/shop.js';
@@ -14,7 +15,7 @@ async function start(t, ledger, sale) {
   const redis = ledger === 'redis' ? await startRedis(t) : undefined;
   const config = saleConfig({ shop, redis: redis?.url, on_success: 'hold', sale });
   const gateway = await startGateway(t, config);
-  const run = (...args) => sluice(['sale', ...args, '-c', gateway.file]);
+  const run = (...args) => runCommand(['sale', ...args, '-c', gateway.file]);
   return { redis, config, gateway, run, json: async (...args) => JSON.parse((await run(...args, '--json')).stdout) };
 }
 
@@ -112,7 +113,7 @@ t.test('audit is exact on a busy sale, and exits 1 on a difference, which a forc
 
 t.test('a command says so when Redis is not there', async (t) => {
   const file = writeConfig(t, saleConfig({ shop, redis: 'redis://127.0.0.1:1' }));
-  t.match(await sluice(['sale', 'list', '-c', file]), {
+  t.match(await runCommand(['sale', 'list', '-c', file]), {
     code: 1,
     stderr: /^sluice: cannot reach Redis: connect ECONNREFUSED[^\n]*\n$/,
   });

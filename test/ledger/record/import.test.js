@@ -2,8 +2,9 @@ import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
 import { importSales } from '../../support/catalogue.js';
+import { runCommand } from '../../support/commands.js';
 import { startDatabase } from '../../support/database.js';
-import { sluice, spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
+import { spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
 import { buyPatiently, recordedSale, recordedUnits, sellOut } from '../../support/recorded.js';
 import { releasedCli } from '../../support/released.js';
 import { buy, pay, units } from '../../support/sale.js';
@@ -15,7 +16,7 @@ t.jobs = 4;
 
 const [server, cli] = await Promise.all([startDatabase(t, 'postgres'), releasedCli()]);
 const stateDirOf = ({ file }) => join(dirname(file), '.sluice');
-const dbImport = (file, ...args) => sluice(['db', 'import', '-c', file, ...args]);
+const dbImport = (file, ...args) => runCommand(['db', 'import', '-c', file, ...args]);
 const withoutDatabase = ({ database: _, ...config }) => config;
 
 t.test('a sale of the last release moves while it sells, and then survives a flush without any journal', async (t) => {

@@ -8,8 +8,9 @@ import { TABLES } from '../../../dist/src/ledger/record/database/sql/migrations.
 import { loadDriver } from '../../../dist/src/ledger/record/database/sql/setup.js';
 import { blankRow } from '../../../dist/src/ledger/record/database/tables.js';
 import { OperatorError } from '../../../dist/src/lib/errors.js';
+import { runCommand } from '../../support/commands.js';
 import { connectDatabase, DIALECTS, startDatabase } from '../../support/database.js';
-import { sluice, startGateway, writeConfig } from '../../support/gateway.js';
+import { startGateway, writeConfig } from '../../support/gateway.js';
 import { PAGES } from '../../support/manual.js';
 import { startRedis } from '../../support/redis.js';
 import { saleConfig } from '../../support/sale.js';
@@ -44,7 +45,8 @@ async function createUser({ dialect, name, url, query }, kind) {
 
 const [redis, shop] = [await startRedis(t, { config: ['appendonly yes'] }), await startShop(t)];
 const certificate = makeCertificate(t, 'DNS:db.test,IP:127.0.0.1');
-const command = (t, args, database) => sluice([...args, '-c', writeConfig(t, { shop, redis: redis.url, database })]);
+const command = (t, args, database) =>
+  runCommand([...args, '-c', writeConfig(t, { shop, redis: redis.url, database })]);
 
 // Much of the time goes to waiting for timeouts, so the two servers are tested side by side.
 t.jobs = DIALECTS.length;

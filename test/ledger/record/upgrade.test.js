@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import t from 'tap';
-import { sluice, spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
+import { runCommand } from '../../support/commands.js';
+import { spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
 import { startRedis } from '../../support/redis.js';
 import { releasedCli } from '../../support/released.js';
 import { buy, onBothLedgers, pay, saleConfig, settle, units } from '../../support/sale.js';
@@ -26,14 +27,14 @@ async function leftByRelease(t, ledger) {
   await pay(old, 'in_doubt', { status: 500 });
   const claims = await claimsOf(old);
   t.same(tally(claims.map(({ state }) => state)), { held: 1, in_doubt: 1, refunded: 1, released: 1, sold: 1 });
-  const exported = (await sluice(['sale', 'export', 'phone', '-c', old.file], { cli })).stdout;
+  const exported = (await runCommand(['sale', 'export', 'phone', '-c', old.file], { cli })).stdout;
   await old.kill();
   return { file: old.file, claims, exported };
 }
 
 onBothLedgers(t, 'a sale that the last release left opens whole, and goes on', async (t, ledger) => {
   const { file, claims, exported } = await leftByRelease(t, ledger);
-  const { stdout } = await sluice(['sale', 'export', 'phone', '-c', file]);
+  const { stdout } = await runCommand(['sale', 'export', 'phone', '-c', file]);
   t.equal(stdout.replace(/,(sku)?$/gm, ''), exported, 'the export has gained a last column');
   const gateway = await startGateway(t, file);
   t.same(
@@ -45,7 +46,7 @@ onBothLedgers(t, 'a sale that the last release left opens whole, and goes on', a
     200: 2,
     all_held: 1,
   });
-  t.equal((await sluice(['sale', 'audit', 'phone', '-c', file])).code, 0);
+  t.equal((await runCommand(['sale', 'audit', 'phone', '-c', file])).code, 0);
 });
 
 onBothLedgers(
@@ -66,7 +67,7 @@ t.test('the journal of the last release rebuilds a lost Redis', async (t) => {
   const { file } = await leftByRelease(t, { redis: redis.url });
   await redis.call('FLUSHALL');
   const gateway = await startGateway(t, file);
-  t.equal((await sluice(['sale', 'recover', 'phone', '-c', file, '--complete'])).code, 0);
+  t.equal((await runCommand(['sale', 'recover', 'phone', '-c', file, '--complete'])).code, 0);
   t.same(await units(gateway), [2, 1, 1, 1]);
 });
 
@@ -80,7 +81,7 @@ t.test('a gateway of the last release sells exactly the stock beside a new one',
   });
   t.equal(tally(results)[200], 60);
   for (const gateway of gateways) t.same(await units(gateway), [0, 0, 0, 60]);
-  t.equal((await sluice(['sale', 'audit', 'phone', '-c', gateways[0].file], { cli })).code, 0);
+  t.equal((await runCommand(['sale', 'audit', 'phone', '-c', gateways[0].file], { cli })).code, 0);
 });
 
 t.test('early news counts even if a gateway of the last release names the order', async (t) => {

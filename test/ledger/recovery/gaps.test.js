@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { sluice, spawnGateway, startGateway } from '../../support/gateway.js';
+import { runCommand } from '../../support/commands.js';
+import { spawnGateway, startGateway } from '../../support/gateway.js';
 import { startRedis } from '../../support/redis.js';
 import { releasedCli } from '../../support/released.js';
 import { buy, saleConfig, units } from '../../support/sale.js';
@@ -16,7 +17,7 @@ t.jobs = 5;
 const UNWATCHED = { code: 1, stdout: /No gateway watched the sale.*--journal DIR.*--sold N.*--complete/s };
 
 const journalOf = ({ file }) => ['--journal', join(dirname(file), '.sluice')];
-const recover = ({ file }, ...args) => sluice(['sale', 'recover', 'phone', '--wait', '1s', ...args, '-c', file]);
+const recover = ({ file }, ...args) => runCommand(['sale', 'recover', 'phone', '--wait', '1s', ...args, '-c', file]);
 const freezes = (gateway) => until(() => gateway.metric('sluice_sale_frozen'));
 
 /** A sale of ten units. `sell` sells some through a gateway, and `sellUnseen` through a new one that then stops. */
@@ -101,7 +102,7 @@ t.test('open does not take a sale for new on the word of a gateway that left bef
   const a = await sellUnseen(0);
   await sellUnseen(7);
   await redis.call('FLUSHALL');
-  t.match(await sluice(['sale', 'open', 'phone', '-c', a.file]), UNWATCHED);
+  t.match(await runCommand(['sale', 'open', 'phone', '-c', a.file]), UNWATCHED);
 });
 
 t.test('a gateway that was suspended while another sold needs the journal of the other', async (t) => {

@@ -1,7 +1,8 @@
 import { appendFileSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { sluice, startGateway, writeConfig } from '../../support/gateway.js';
+import { runCommand } from '../../support/commands.js';
+import { startGateway, writeConfig } from '../../support/gateway.js';
 import { startRedis } from '../../support/redis.js';
 import { buy, claimsIn, pay, saleConfig, settle, units } from '../../support/sale.js';
 import { startShop } from '../../support/shop.js';
@@ -11,7 +12,7 @@ import { until } from '../../support/wait.js';
 t.jobs = 3;
 
 const stateDirOf = ({ file }) => join(dirname(file), '.sluice');
-const command = ({ file }, ...args) => sluice(['sale', ...args, '-c', file]);
+const command = ({ file }, ...args) => runCommand(['sale', ...args, '-c', file]);
 const answers = (gateway, user, result) => until(async () => (await buy(gateway, user)).result === result);
 const freezes = (gateway) => until(() => gateway.metric('sluice_sale_frozen'));
 

@@ -2,9 +2,9 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync
 import { dirname, join } from 'node:path';
 import t from 'tap';
 import { importSales } from '../../support/catalogue.js';
-import { saleCommands } from '../../support/commands.js';
+import { runCommand, saleCommands } from '../../support/commands.js';
 import { startDatabase } from '../../support/database.js';
-import { sluice, spawnGateway, startGateway } from '../../support/gateway.js';
+import { spawnGateway, startGateway } from '../../support/gateway.js';
 import { recordedSale } from '../../support/recorded.js';
 import { startRedis } from '../../support/redis.js';
 import { releasedCli } from '../../support/released.js';
@@ -244,6 +244,6 @@ t.test('the last release is never misled by a hand-over', async (t) => {
   await Promise.all([a.stop(), old.kill()]);
   await redis.call('FLUSHALL');
   const journals = [c, old].flatMap((gateway) => ['--journal', stateDirOf(gateway)]);
-  const recover = (cli) => sluice(['sale', 'recover', 'phone', '-c', a.file, '--wait', '1s', ...journals], { cli });
+  const recover = (cli) => runCommand(['sale', 'recover', 'phone', '-c', a.file, '--wait', '1s', ...journals], { cli });
   t.match(await recover(cli), { code: 1, stdout: nameOf(b) }, 'it reads the new journals, and still waits');
 });

@@ -3,7 +3,8 @@ import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import t from 'tap';
 import { SortedMap } from '../../../dist/src/ledger/stores/embedded/checkpoint/sorted-map.js';
-import { sluice, spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
+import { runCommand } from '../../support/commands.js';
+import { spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
 import { soldClaim, writeLongSale } from '../../support/long-sale.js';
 import { releasedCli } from '../../support/released.js';
 import { buy, saleConfig, settle, units } from '../../support/sale.js';
@@ -24,7 +25,7 @@ async function longSale(t) {
   const checkpoint = join(dirname(journal), 'checkpoint');
   // Without the SKU's column, which the release lacks.
   const exported = async (cli) =>
-    (await sluice(['sale', 'export', 'phone', '-c', file], { cli })).stdout.replace(cli ? /^$/ : /,[^,\n]*$/gm, '');
+    (await runCommand(['sale', 'export', 'phone', '-c', file], { cli })).stdout.replace(cli ? /^$/ : /,[^,\n]*$/gm, '');
   return { file, journal, checkpoint, exported };
 }
 
@@ -74,7 +75,7 @@ t.test('a checkpoint is only a cache of the journal', async (t) => {
   for (const [name, harm] of Object.entries(HARMS)) {
     harm(checkpoint);
     t.ok((await exported()) === whole, `the export is the same when the checkpoint ${name}`);
-    t.match(await sluice(['sale', 'audit', 'phone', '-c', file]), { code: 0 });
+    t.match(await runCommand(['sale', 'audit', 'phone', '-c', file]), { code: 0 });
   }
 });
 

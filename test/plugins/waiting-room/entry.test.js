@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { SignJWT } from 'jose';
 import t from 'tap';
 import { ME, startAccountShop } from '../../support/accounts.js';
-import { sluice, startGateway } from '../../support/gateway.js';
+import { runCommand } from '../../support/commands.js';
+import { startGateway } from '../../support/gateway.js';
 import { startRedis } from '../../support/redis.js';
 import { AS_BROWSER, Buyer, figures, pollAll, ROOM, roomConfig } from '../../support/room.js';
 import { scratchFolder } from '../../support/scratch.js';
@@ -101,7 +102,7 @@ t.test('sluice room evict takes away a pass', async (t) => {
   const [a, b] = await startPair(t, { sale: { stock: 1 } });
   const [odd, next] = [new Buyer('a/b%c'), new Buyer('next')];
   await reaches(odd, a, 'admitted');
-  const run = (...args) => sluice(['room', ...args, '--admin', b.adminUrl, '-c', b.file]);
+  const run = (...args) => runCommand(['room', ...args, '--admin', b.adminUrl, '-c', b.file]);
   t.match(await run('evict', 'phone', odd.user), { code: 0, stdout: /^state: evicted$/m });
   await reaches(next, a, 'admitted');
   t.equal(await odd.buy(a), 'blocked');
@@ -140,7 +141,7 @@ t.test('lanes go by a claim or a list, and get passes by their priority and shar
 t.test('an invitation lets as many buyers in as it says, over all gateways', async (t) => {
   const lanes = ['press', 'friends'].map((name) => ({ name, invitation: true }));
   const [a, b] = await startPair(t, { room: { lanes, invitation_only: true }, sale: { stock: 9 } });
-  const invite = (...args) => sluice(['room', 'invite', 'phone', ...args, '-c', a.file]);
+  const invite = (...args) => runCommand(['room', 'invite', 'phone', ...args, '-c', a.file]);
   const follow = async (gateway, user, link) => {
     const { json } = await gateway.send(link.replace('https://shop.example', ''), { user });
     return json.lane ?? json.invitation;
