@@ -6,6 +6,16 @@ import { program } from '../../scripts/programs.js';
 /** A small phone, in CSS pixels. */
 export const PHONE = { viewport: { width: 360, height: 640 }, isMobile: true, hasTouch: true };
 
+/** Chromium takes only one list of features to turn off, so this one repeats Playwright's. */
+const UNWANTED_FEATURES = [
+  'AimEnabled,AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose',
+  'HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints',
+  'PaintHolding,PreconnectToSearch,SuppressFullscreenFromUnfocusedView,ThirdPartyStoragePartitioning',
+  // These start two more processes for each page: one for an address bar that nobody sees, and a spare.
+  'InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton',
+  'SpareRendererForSitePerProcess',
+].join();
+
 /** Playwright does not search the PATH. */
 function chromiumPath() {
   const command = program('chromium');
@@ -20,7 +30,11 @@ function chromiumPath() {
  */
 export async function startBrowser(t, { hosts = [] } = {}) {
   const rules = [...hosts.map((host) => `MAP ${host} 127.0.0.1`), 'MAP * ~NOTFOUND', 'EXCLUDE 127.0.0.1'];
-  const args = [`--host-resolver-rules=${rules.join(', ')}`, '--no-proxy-server'];
+  const args = [
+    `--host-resolver-rules=${rules.join(', ')}`,
+    '--no-proxy-server',
+    `--disable-features=${UNWANTED_FEATURES}`,
+  ];
   const browser = await chromium.launch({ executablePath: chromiumPath(), args });
   t.teardown(() => browser.close());
   return {
