@@ -28,7 +28,9 @@ t.test('top-level keys that start with x- or a dot only hold anchors', async (t)
   t.match(read(ANCHORS).errors, [/^upstreams.shop.*TIMEOUT to be set/]);
   t.match(read(`${BASE}limits: { x-a: 1 }`).errors, [/unknown key "x-a"/], 'further down they are mistakes');
 
-  const isValid = new Ajv({ strict: false }).compile(JSON.parse((await sluice(['schema'])).stdout));
+  const isValid = new Ajv({ strict: false, inlineRefs: false, code: { optimize: false } }).compile(
+    JSON.parse((await sluice(['schema'])).stdout),
+  );
   t.ok(isValid(parse(ANCHORS, { merge: true })));
   t.notOk(isValid(parse(`${BASE}xa: 1`)));
 });

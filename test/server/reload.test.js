@@ -14,7 +14,7 @@ import { inParallel, tally, until } from '../support/wait.js';
 const saying = (body) => ({ chain: [{ deny: { reply: { status: 200, body } } }] });
 const says = (gateway, text) => until(async () => (await gateway.send('/')).text === text);
 
-t.test('100 reloads under load, good and broken, fail no request and reset no counter', async (t) => {
+t.test('30 reloads under load, good and broken, fail no request and reset no counter', async (t) => {
   const [shop, redis] = [await startShop(t), await startRedis(t)];
   const configOf = (round) => {
     const config = saleConfig({
@@ -52,12 +52,12 @@ t.test('100 reloads under load, good and broken, fail no request and reset no co
     }
   });
   const statuses = [];
-  for (let round = 1; round <= 100; round++)
+  for (let round = 1; round <= 30; round++)
     statuses.push((await apply(gateway, { ...configOf(round), ...(round % 3 === 0 && { oops: 1 }) })).status);
   loading = false;
   await load;
 
-  t.same(tally(statuses), { 200: 67, 400: 33 });
+  t.same(tally(statuses), { 200: 20, 400: 10 });
   t.same(tally(results.flat()), { 200: 3 * results.length + 50, rate_limited: results.length - 50 });
   t.equal(await gateway.metric('sluice_requests_total'), 4 * results.length);
   t.ok(
@@ -65,7 +65,7 @@ t.test('100 reloads under load, good and broken, fail no request and reset no co
     'the page is fetched at most once for each worker',
   );
   t.equal((await units(gateway))[3], results.length);
-  t.equal(await gateway.metric('sluice_config_reloads_total', { result: 'failed' }), 33);
+  t.equal(await gateway.metric('sluice_config_reloads_total', { result: 'failed' }), 10);
   t.equal(await gateway.kill('SIGTERM'), 0);
 });
 

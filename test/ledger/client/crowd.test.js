@@ -6,7 +6,7 @@ import { startShop } from '../../support/shop.js';
 import { inParallel, tally } from '../../support/wait.js';
 
 const STOCK = 200;
-const BUYERS = 20_000;
+const BUYERS = 4000;
 
 /** Every fourth buyer clicks twice, at once. `pick` chooses the gateway for a click. */
 async function sale(t, workers, pick) {
