@@ -21,7 +21,9 @@ async function tryDatabase(config: DatabaseConfig): Promise<string> {
 }
 
 /** Probes Redis, the database, the brokers and every upstream server in parallel. Returns whether all of them answered. */
-async function tryConnecting(file: string, { config, live }: Worker): Promise<boolean> {
+async function tryConnecting(file: string, { config, live, log }: Worker): Promise<boolean> {
+  // The verdicts say all that the log would.
+  log.level = 'silent';
   const checks = await live.upstreamPools.upstreams.probe();
   const warn = (_facts: object, message: string) => console.error(`warning: ${message}`);
   if (config.database) checks.unshift(['database', tryDatabase(config.database)]);

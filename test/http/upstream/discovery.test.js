@@ -158,6 +158,7 @@ t.test('a short name is completed, and stays the name for Host and TLS, as check
   t.equal((await gateway.send('/', { headers: { host: 'www.example' } })).text, 'a');
   const { code, stdout } = await sluice(['check', '--connect', '-c', gateway.file]);
   t.match([code, stdout], [0, new RegExp(`DNS gives 127.0.0.1:${server.port}.*HEAD / gives 200`, 's')]);
+  t.notMatch(stdout, 'servers have changed', 'the log is not among the verdicts');
   t.same(server.seen, [
     { host: 'www.example', name: 'shop' },
     { host: 'shop', name: 'shop' },
