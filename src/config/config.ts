@@ -12,6 +12,7 @@ import { type CorsConfig, cors } from './cors.js';
 import { type DatabaseConfig, database, databaseAtUrl, recovery } from './database.js';
 import { SUITS_DISCOVERY } from './discover.js';
 import { events } from './events.js';
+import { jwt } from './jwt.js';
 import { certificates, clientIpHeader } from './listener.js';
 import { expandPreset, type PresetFacts } from './presets/expand.js';
 import { type Problem, unknown } from './problems.js';
@@ -30,7 +31,7 @@ export type { DatabaseConfig, SaleConfig };
 export type MatchConfig = z.output<typeof schemas.match>[number];
 export type EventsConfig = z.output<typeof events>;
 export type WebhookConfig = NonNullable<EventsConfig['webhook']>;
-export type JwtConfig = z.output<ReturnType<typeof schemas.jwt>>;
+export type JwtConfig = z.output<ReturnType<typeof jwt>>;
 export type AccountConfig = z.output<typeof schemas.account>;
 export type ProbeConfig = z.output<typeof schemas.probe>;
 export type Replies = Partial<Record<Reason, Wording>>;
@@ -169,7 +170,7 @@ function readTopLevel(root: Section, folder: string, preset?: PresetFacts) {
     plugins: listOf(root.at('plugins')),
     user: root.at('user').kind === 'empty' ? undefined : readOr(root.at('user'), schemas.user, ['ip']),
     account: readAccount(root, [...upstreams.keys()]),
-    jwt: readOr(root.at('jwt'), schemas.jwt(folder).optional(), undefined),
+    jwt: readOr(root.at('jwt'), jwt(folder).optional(), undefined),
     upstreams,
     switches: new Map(switches),
     campaigns,

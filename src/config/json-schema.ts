@@ -5,6 +5,7 @@ import { cookies } from './cookies.js';
 import { cors } from './cors.js';
 import { database, recovery } from './database.js';
 import { events } from './events.js';
+import { jwt } from './jwt.js';
 import { certificates, clientIpHeader } from './listener.js';
 import { pages } from './pages.js';
 import { presetOptions } from './presets/options.js';
@@ -93,7 +94,7 @@ export function jsonSchemaOf(plugins: Iterable<Plugin>): unknown {
     routes: z.array(route),
     user: schemas.user,
     account: z.union([z.boolean(), z.strictObject(schemas.account.shape)]),
-    jwt: schemas.jwt('.'),
+    jwt: jwt('.'),
     switches: named(z.boolean()),
     sales: named(sale),
     campaigns: named(campaign),
