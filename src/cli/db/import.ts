@@ -9,7 +9,8 @@ import { Recovery } from '../../ledger/recovery/recovery.js';
 import type { RedisStore } from '../../ledger/stores/redis/store.js';
 import { messageOf, OperatorError } from '../../lib/errors.js';
 import { createLog } from '../../telemetry/log.js';
-import { type SaleContext, saleCommand } from '../sale/context.js';
+import { saleCommand } from '../sale/command.js';
+import type { SaleContext } from '../sale/context.js';
 import { recoverSale } from '../sale/recovery.js';
 import { counted, someOf } from '../words.js';
 

@@ -8,7 +8,9 @@ import { markOf, type SaleStatus, termsOf } from '../../ledger/model/records.js'
 import { Journal, journalFiles } from '../../ledger/record/journal.js';
 import { journalFolder, prepareStateDir } from '../../ledger/record/state-dir.js';
 import { messageOf, OperatorError } from '../../lib/errors.js';
-import { claimsOpen, NAME_ARGUMENT, type SaleContext, saleCommand, warn } from './context.js';
+import { NAME_ARGUMENT } from './arguments.js';
+import { saleCommand } from './command.js';
+import { claimsOpen, type SaleContext, warn } from './context.js';
 import { archivePath } from './report/archive-file.js';
 import { readTimeline } from './report/facts.js';
 

@@ -2,7 +2,9 @@ import pLimit from 'p-limit';
 import { type Audit, Recount } from '../../ledger/model/audit.js';
 import type { SaleStanding } from '../../ledger/operator/sales.js';
 import { counted, someOf } from '../words.js';
-import { type CommandReport, nameOrAll, type SaleContext, saleCommand, saleName } from './context.js';
+import { nameOrAll, saleName } from './arguments.js';
+import { saleCommand } from './command.js';
+import type { CommandReport, SaleContext } from './context.js';
 import { table } from './table.js';
 
 const MAX_AUDITS_AT_ONCE = 8;

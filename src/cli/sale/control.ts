@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from '../../ledger/model/commands.js';
-import { NAME_ARGUMENT, needsEntry, type SaleContext, saleCommand, units } from './context.js';
+import { NAME_ARGUMENT, units } from './arguments.js';
+import { saleCommand } from './command.js';
+import { needsEntry, type SaleContext } from './context.js';
 
 /** The CLI keeps no journal, so it waits this long for the gateways to write its change into theirs. */
 const JOURNAL_WAIT_MS = 150;

@@ -4,7 +4,9 @@ import { stringify } from 'csv-stringify/sync';
 import { asTextCell, NEEDS_QUOTES, withoutFormula } from '../../ledger/catalogue/import/text-cells.js';
 import type { Claim } from '../../ledger/model/records.js';
 import { describeClaim } from '../../ledger/model/summary.js';
-import { nameOrAll, refuseFrozen, saleCommand, saleName } from './context.js';
+import { nameOrAll, saleName } from './arguments.js';
+import { saleCommand } from './command.js';
+import { refuseFrozen } from './context.js';
 
 const COLUMNS = ['id', 'sale', 'buyer', 'quantity', 'state', 'claimed_at', 'expires_at', 'order', 'sku'];
 

@@ -3,7 +3,7 @@ import { type ImportReport, importSales, MAX_IMPORT_BYTES, readSales } from '../
 import { byLine } from '../../ledger/catalogue/import/problems.js';
 import type { TimeZone } from '../../ledger/catalogue/import/time-zone.js';
 import { counted } from '../words.js';
-import { saleCommand } from './context.js';
+import { saleCommand } from './command.js';
 import { readInputFile } from './input-file.js';
 import { problemLines } from './problem-lines.js';
 import { timeZone } from './zone.js';

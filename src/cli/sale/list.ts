@@ -4,7 +4,8 @@ import { peekLedgers, presentStock } from '../../ledger/catalogue/import/ledgers
 import type { TimeZone } from '../../ledger/catalogue/import/time-zone.js';
 import { salesCsv } from '../../ledger/catalogue/import/write-sales.js';
 import { OperatorError } from '../../lib/errors.js';
-import { refuseFrozen, type SaleContext, type StreamedReport, saleCommand } from './context.js';
+import { saleCommand } from './command.js';
+import { refuseFrozen, type SaleContext, type StreamedReport } from './context.js';
 import { salesTable } from './table.js';
 import { timeZone } from './zone.js';
 

@@ -1,5 +1,7 @@
 import { OperatorError } from '../../lib/errors.js';
-import { type CommandReport, NAME_ARGUMENT, saleCommand } from './context.js';
+import { NAME_ARGUMENT } from './arguments.js';
+import { saleCommand } from './command.js';
+import type { CommandReport } from './context.js';
 import { DEFAULT_WAIT_MS, incomplete, recoveryOf, reopen, withLease } from './recovery.js';
 
 export const open = saleCommand('open', 'open a new sale whose starts_at has passed', async (context, name: string) => {

@@ -4,7 +4,9 @@ import { MAX_ORDERS_BYTES, readOrders } from '../../ledger/reconcile/read-orders
 import { reconcile as compareAndSettle, type Reconciliation } from '../../ledger/reconcile/reconcile.js';
 import { type NamedStatuses, OUTCOMES } from '../../ledger/reconcile/statuses.js';
 import { counted } from '../words.js';
-import { isArchived, NAME_ARGUMENT, saleCommand } from './context.js';
+import { NAME_ARGUMENT } from './arguments.js';
+import { saleCommand } from './command.js';
+import { isArchived } from './context.js';
 import { readInputFile } from './input-file.js';
 import { problemLines } from './problem-lines.js';
 import { table } from './table.js';

@@ -1,6 +1,8 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { duration } from '../../sdk/index.js';
-import { type CommandReport, nameOrAll, type SaleContext, saleCommand, saleName, units } from './context.js';
+import { nameOrAll, saleName, units } from './arguments.js';
+import { saleCommand } from './command.js';
+import type { CommandReport, SaleContext } from './context.js';
 import { journalIn } from './journal-folders.js';
 import { recoverAll } from './recover-all.js';
 import { type RecoverOptions, recoverSale } from './recovery.js';

@@ -1,4 +1,5 @@
-import { NAME_ARGUMENT, saleCommand } from './context.js';
+import { NAME_ARGUMENT } from './arguments.js';
+import { saleCommand } from './command.js';
 
 export const status = saleCommand('status', 'show one sale', async (context, name: string) => {
   const { status } = await context.standing(name);
