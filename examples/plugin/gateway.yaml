@@ -15,6 +15,6 @@ routes:
     match: { method: POST, path: /orders }
     chain:
       - members-first: { sale: phone, by: jwt.tier, members: [gold, silver], head_start: 10m }
-      - stock-gate: { sku: body.sku, on_success: sell }
+      - stock-gate: { sku: body.sku, quantity: body.quantity, on_success: sell }
   - name: rest
     match: { path: /* }
