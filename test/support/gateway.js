@@ -66,13 +66,16 @@ export async function startGateway(t, config, { env, ...options } = {}) {
   return { ...handle({ url, adminUrl, file, logs }), stop };
 }
 
+/** Node, with the flags that scripts/test.js has given this process. */
+export const NODE = [process.execPath, ...process.execArgv];
+
 /** A warm-up would add more than a second to each start. */
 export const environment = (env) => ({ ...process.env, SLUICE_WARM_UP: 'off', ...env });
 
 /** `sluice start`, as a process. `wrapper` is a command that runs it, and `cli` another build's command. */
 export async function spawnGateway(t, config, { env, wrapper = [], cli = SLUICE } = {}) {
   const file = fileOf(t, config);
-  const [command, ...args] = [...wrapper, process.execPath, cli, 'start', '-c', file];
+  const [command, ...args] = [...wrapper, ...NODE, cli, 'start', '-c', file];
   const child = spawn(command, args, { env: environment(env) });
   const exited = once(child, 'close').then(([code, signal]) => code ?? signal);
   const kill = (signal = 'SIGKILL') => {
@@ -90,7 +93,11 @@ export async function spawnGateway(t, config, { env, wrapper = [], cli = SLUICE 
 
 /** Runs a command of `sluice` to its end. */
 export async function sluice(args, { env, cwd, cli = SLUICE } = {}) {
-  const child = spawn(process.execPath, [cli, ...args], { env: environment(env), cwd, timeout: 60_000 });
+  const child = spawn(process.execPath, [...process.execArgv, cli, ...args], {
+    env: environment(env),
+    cwd,
+    timeout: 60_000,
+  });
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   return { code, stdout, stderr };
 }

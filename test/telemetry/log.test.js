@@ -4,7 +4,7 @@ import { closeSync, constants, openSync, readFileSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
 import t from 'tap';
-import { SLUICE, writeConfig } from '../support/gateway.js';
+import { NODE, SLUICE, writeConfig } from '../support/gateway.js';
 import { send } from '../support/http.js';
 import { writePlugin } from '../support/plugin.js';
 import { freePort, scratchFolder } from '../support/scratch.js';
@@ -35,7 +35,7 @@ async function start(t, { stdout = 'pipe', stderr = 'pipe', wrap = (command) => 
   const plugins = [writePlugin(t, 'chatter', chatter)];
   const limits = { loop_lag: 'off' };
   const file = writeConfig(t, { listen, admin: { listen: admin }, limits, plugins, chain: ['chatter'], ...config });
-  const [command, ...args] = wrap([process.execPath, SLUICE, 'start', '-c', file]);
+  const [command, ...args] = wrap([...NODE, SLUICE, 'start', '-c', file]);
   const child = spawn(command, args, { stdio: ['pipe', stdout, stderr] });
   const exited = once(child, 'exit').then(([code, signal]) => code ?? signal);
   t.teardown(() => child.kill('SIGKILL'));
