@@ -1,5 +1,5 @@
 import t from 'tap';
-import { sluice, spawnGateway, startGateway, writeConfig } from '../support/gateway.js';
+import { sluice, startGateway, writeConfig } from '../support/gateway.js';
 import { startRedis } from '../support/redis.js';
 import { buy, saleConfig, units } from '../support/sale.js';
 import { startShop } from '../support/shop.js';
@@ -61,7 +61,7 @@ t.test('an eviction policy that can drop the ledger is refused, also on a Redis 
   t.match(await sluice(['start', '-c', file]), { code: 1, stderr: /^sluice: Redis has maxmemory-policy allkeys-lru/ });
 
   await server.kill();
-  const gateway = await spawnGateway(t, file);
+  const gateway = await startGateway(t, file);
   await server.start();
   await until(() => gateway.logs.some(({ cause }) => /allkeys-lru/.test(cause)));
   t.equal((await buy(gateway, 'a')).reason, 'store_unavailable');
@@ -82,7 +82,7 @@ t.test('a Redis that persists nothing is warned of, once', async (t) => {
 t.test('without INFO or pub/sub it still works, and returned units are found by polling', async (t) => {
   const server = await startRedis(t, { config: ['user gate on >x ~* resetchannels +@all -@dangerous'] });
   const config = saleConfig({ shop, redis: { url: server.url, username: 'gate', password: 'x' }, sale: { stock: 1 } });
-  const gateways = [await spawnGateway(t, config), await spawnGateway(t, config)];
+  const gateways = [await startGateway(t, config), await startGateway(t, config)];
   const { claim } = await buy(gateways[0], 'a', { status: 500 });
   t.equal((await buy(gateways[1], 'b')).reason, 'all_held');
   await gateways[0].admin(`/v1/claims/${claim}/release`, { method: 'POST' });

@@ -1,5 +1,6 @@
+import { dirname } from 'node:path';
 import t from 'tap';
-import { sluice, spawnGateway, writeConfig } from '../support/gateway.js';
+import { sluice, spawnGateway, startGateway, writeConfig } from '../support/gateway.js';
 import { rawConnection } from '../support/http.js';
 import { writePlugin } from '../support/plugin.js';
 import { startRedis } from '../support/redis.js';
@@ -47,7 +48,8 @@ for (const workers of [1, 3]) {
     async (t) => {
       const shop = await startShop(t);
       const redis = workers > 1 ? (await startRedis(t)).url : undefined;
-      const gateway = await spawnGateway(t, saleConfig({ shop, redis, workers, sale: { stock: 10 } }));
+      const config = saleConfig({ shop, redis, workers, sale: { stock: 10 } });
+      const gateway = await spawnGateway(t, config);
       const idle = await rawConnection(t, gateway.url);
       const leaver = new AbortController();
       buy(gateway, 'leaver', { hang: true, signal: leaver.signal }).catch(() => {});
@@ -67,7 +69,8 @@ for (const workers of [1, 3]) {
       });
       shop.hanging[0].end();
       t.equal(await gateway.exited, 0);
-      t.same(await units(await spawnGateway(t, gateway.file)), [5, 0, 0, 5], 'also the order of the buyer who left');
+      const next = await startGateway(t, writeConfig(t, { ...config, workers: 1 }, dirname(gateway.file)));
+      t.same(await units(next), [5, 0, 0, 5], 'also the order of the buyer who left');
     },
   );
 }
@@ -78,7 +81,7 @@ t.test('an order that outlasts drain_time is left in doubt', async (t) => {
   buy(gateway, 'a', { hang: true }).catch(() => {});
   await until(() => shop.hanging[0]);
   t.equal(await gateway.kill('SIGTERM'), 0);
-  t.same(await units(await spawnGateway(t, gateway.file)), [1, 0, 1, 0]);
+  t.same(await units(await startGateway(t, gateway.file)), [1, 0, 1, 0]);
 });
 
 t.test('a port that is taken is one plain line and exit 1', async (t) => {

@@ -3,9 +3,9 @@ import { dirname } from 'node:path';
 import t from 'tap';
 import { FIRST_SHARED_TABLES } from '../../../dist/src/ledger/record/database/sql/shared/definitions.js';
 import { putSale } from '../../support/catalogue.js';
-import { csvFile } from '../../support/commands.js';
+import { csvFile, runCommand } from '../../support/commands.js';
 import { connectDatabase, startDatabase } from '../../support/database.js';
-import { sluice, spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
+import { spawnGateway, startGateway, writeConfig } from '../../support/gateway.js';
 import {
   addSales,
   answered,
@@ -256,7 +256,7 @@ t.test("a campaign's limit holds although Redis has forgotten the buyer's other 
 
 t.test('commands need no state directory, and what they import outlasts Redis', async (t) => {
   const { redis, stores, config } = await setUp(t);
-  const onRedis = (...args) => sluice(['sale', ...args, '--redis', stores.redis]);
+  const onRedis = (...args) => runCommand(['sale', ...args, '--redis', stores.redis]);
   const run = (...args) => onRedis(...args, '--database', stores.database);
   t.match(await run('import', csvFile(t, 'name,sku,stock', 'phone,phone,1')), { code: 0 });
   await redis.call('FLUSHALL');
@@ -266,7 +266,7 @@ t.test('commands need no state directory, and what they import outlasts Redis', 
   t.equal(await payAs(gateway, 'ann'), 200);
   t.equal(await order(gateway, 'bob', 'phone'), 'sold_out');
   t.match((await onRedis('status', 'phone')).stderr, /record of phone is in a database.*add --database URL/);
-  const archived = await sluice(['sale', 'archive', 'phone', '-c', gateway.file]);
+  const archived = await runCommand(['sale', 'archive', 'phone', '-c', gateway.file]);
   t.match(archived, { code: 0, stdout: /Its claims stay in the database/ });
   t.strictSame(filesOf(gateway), ['gateway.yaml']);
 });
