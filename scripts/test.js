@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import { readdirSync, statSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { InvalidArgumentError, program } from 'commander';
 
 /** How long a file that has timed out gets to say what it was waiting for. */
@@ -13,6 +14,17 @@ const GRACE_MS = 2000;
 const COUNTS = /^# \{ total: .*\}$/m;
 /** It installs the package, which takes minutes, so it has a command of its own. */
 const PACKAGE_TEST = join('test', 'package.test.js');
+/**
+ * Starting is most of what the tests' processes do, and these make it a quarter cheaper on Node 20. With the second,
+ * V8 optimises only code that runs far longer than the loader does. Later versions of V8 lack that flag.
+ */
+const NODE_FLAGS = process.version.startsWith('v20.')
+  ? [
+      '--require',
+      fileURLToPath(new URL('../test/support/quick-start.cjs', import.meta.url)),
+      '--interrupt-budget=2000000',
+    ]
+  : [];
 
 function whole(text) {
   if (!/^[1-9]\d{0,4}$/.test(text)) throw new InvalidArgumentError('Expected a whole number above zero.');
@@ -64,6 +76,8 @@ function environmentOf(file, job) {
     TAP_TIMEOUT: options.timeout,
     // For the tests that start `sluice` in their own way, as the demo does.
     SLUICE_WARM_UP: 'off',
+    // Tests reach only loopback, and Node reads these certificates anew in every process.
+    NODE_EXTRA_CA_CERTS: undefined,
     // Each job has a range of ports of its own.
     TAP_JOB_ID: job,
     ...(options.grep && { TAP_GREP: options.grep }),
@@ -76,7 +90,11 @@ function environmentOf(file, job) {
 async function runFile(file, job) {
   const began = performance.now();
   const env = environmentOf(file, job);
-  const child = spawn(process.execPath, [file], { env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = spawn(process.execPath, [...NODE_FLAGS, file], {
+    env,
+    detached: true,
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
   running.add(child);
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) {
