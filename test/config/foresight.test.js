@@ -4,7 +4,8 @@ import { Ajv } from 'ajv';
 import t from 'tap';
 import { parse } from 'yaml';
 import { ROUTE_KEYS, TOP_KEYS } from '../../dist/src/config/config.js';
-import { ROOT, sluice, startGateway, writeConfig } from '../support/gateway.js';
+import { runCommand } from '../support/commands.js';
+import { ROOT, startGateway, writeConfig } from '../support/gateway.js';
 import { startRedis } from '../support/redis.js';
 import { saleConfig } from '../support/sale.js';
 import { freePort } from '../support/scratch.js';
@@ -86,14 +87,14 @@ for (const [name, expected, edit] of [
 t.test('check --connect tries Redis and every server', async (t) => {
   const redis = await startRedis(t);
   const config = saleConfig({ shop, redis: redis.url });
-  t.match(await sluice(['check', '--connect', '-c', writeConfig(t, config)]), {
+  t.match(await runCommand(['check', '--connect', '-c', writeConfig(t, config)]), {
     code: 0,
     stdout: /ok +redis.*\nok +shop .* gives 200/,
     stderr: /warning: .*starts_at/,
   });
   await redis.call('CONFIG', 'SET', 'maxmemory-policy', 'allkeys-lru');
   config.upstreams.shop.servers.push(`http://127.0.0.1:${await freePort()}`);
-  t.match(await sluice(['check', '--connect', '-c', writeConfig(t, config)]), {
+  t.match(await runCommand(['check', '--connect', '-c', writeConfig(t, config)]), {
     code: 1,
     stderr: /failed +redis: .*allkeys-lru.*\nfailed +shop .*ECONNREFUSED/,
   });
@@ -103,7 +104,7 @@ t.test('check --connect tries Redis and every server', async (t) => {
 t.test('explain shows route, fields and chain, and changes nothing', async (t) => {
   const file = writeConfig(t, saleConfig({ shop, secret: undefined, user: ['cookie.sid', 'visitor'] }));
   const seen = shop.seen.length;
-  const explain = async (...args) => (await sluice(['explain', '-c', file, ...args])).stdout;
+  const explain = async (...args) => (await runCommand(['explain', '-c', file, ...args])).stdout;
   t.match(
     await explain('https://shop.example//ORDERS?quantity=2', '-b', 'sid=ann', '--json', '{"sku": 42}'),
     /route +buy\n.*body.sku +"42"\n +body.quantity +"2"\n +user +"ann"\n.*1. stock-gate +claims 2 of phone/s,
@@ -113,8 +114,8 @@ t.test('explain shows route, fields and chain, and changes nothing', async (t) =
 });
 
 t.test('the JSON Schema has every key, takes the examples, and finds mistakes', async (t) => {
-  const schema = JSON.parse((await sluice(['schema'])).stdout);
-  const isValid = new Ajv({ strict: false }).compile(schema);
+  const schema = JSON.parse((await runCommand(['schema'])).stdout);
+  const isValid = new Ajv({ strict: false, inlineRefs: false, code: { optimize: false } }).compile(schema);
   t.same(Object.keys(schema.properties).sort(), TOP_KEYS.toSorted());
   t.same(Object.keys(schema.properties.routes.anyOf[0].items.properties).sort(), ROUTE_KEYS.toSorted());
   const recipes = readdirSync(join(ROOT, 'examples/shops')).map((shop) => `examples/shops/${shop}/gateway.yaml`);
