@@ -1,6 +1,7 @@
 import { on } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { AdminProblem, parseJson } from '../sdk/index.js';
+import { AdminProblem } from '../sdk/index.js';
+import { parseJsonLosslessly } from '../sdk/rules.js';
 
 export interface BodyLimits {
   readonly bytes: number;
@@ -35,7 +36,7 @@ export async function readBody(message: IncomingMessage, limits: BodyLimits): Pr
 
 export async function readJson(message: IncomingMessage, example?: string): Promise<object> {
   const text = (await readBody(message, SMALL_BODY)).toString();
-  const value = parseJson(text.trim() || '{}');
+  const value = parseJsonLosslessly(text.trim() || '{}');
   if (value?.constructor === Object) return value;
   throw new AdminProblem(400, 'bad_request', `The body must be a JSON object${example ? `, such as ${example}` : ''}.`);
 }

@@ -94,9 +94,15 @@ export function jsonAt(value: unknown, path: string): unknown[] {
 }
 
 /** Undefined unless the text is JSON. Whole numbers too long for a double are kept as text, since they are ids. */
-export function parseJson(text: string): unknown {
+export const parseJson = (text: string): unknown => parseWithLongNumbers(text, () => true);
+
+/** As `parseJson`, but a number of 16 digits stays a number if a double holds it exactly. */
+export const parseJsonLosslessly = (text: string): unknown =>
+  parseWithLongNumbers(text, (digits) => !Number.isSafeInteger(Number(digits)));
+
+function parseWithLongNumbers(text: string, isText: (digits: string) => boolean): unknown {
   try {
-    const quoteLong = (token: string) => (/^\d{16,}$/.test(token) ? `"${token}"` : token);
+    const quoteLong = (token: string) => (/^\d{16,}$/.test(token) && isText(token) ? `"${token}"` : token);
     return JSON.parse(/\d{16}/.test(text) ? text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|[\d.eE+-]+/g, quoteLong) : text);
   } catch {
     return undefined;
