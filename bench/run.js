@@ -10,7 +10,7 @@ import { measure, median, warmUp } from './wrk.js';
 
 const options = new Command('npm run bench --')
   .addOption(new Option('--only <scenarios...>', 'which to run').choices(Object.keys(SCENARIOS)))
-  .addOption(new Option('--headline', "five runs of the chart's kinds of work, beside only nginx").implies({ runs: 5 }))
+  .addOption(new Option('--headline', 'five runs of the main kinds of work, beside only nginx').implies({ runs: 5 }))
   .option('--runs <count>', 'interleaved runs of each contender', whole, 7)
   .option('--seconds <count>', 'the length of a run', whole, 2)
   .option('--against <file>', "another build's dist/src/cli/main.js, to measure in place of the peers")
