@@ -53,7 +53,11 @@ const LEAD_MS = 3000;
 const SPARE_SECONDS = 25;
 const REPORT_TIMEOUT_SECONDS = options.outage + 30;
 const PATIENCE_MS = (REPORT_TIMEOUT_SECONDS + 120) * 1000;
-const MAX = { 'events resume s': 15, 'orders resume s': 15, 'peak MB': 400 };
+/** A takeover has a time limit. After an outage, the time to catch up grows with the backlog. */
+const limitsOf = (fault) => ({
+  'peak MB': 400,
+  ...(fault === 'kill-gateway' && { 'events catch up s': 15, 'orders catch up s': 15 }),
+});
 const FAILURES = ['lost events', 'out of order', 'oversold', 'orders twice', 'stranded', 'unrecorded'];
 
 /** New buyers keep coming until one is told that the stock has gone. Resolves with the claims that were accepted. */
@@ -85,7 +89,7 @@ async function answerOrders(broker, orders, signal) {
 }
 
 /** Seconds from `time` until a message arrives that was made after it. */
-async function resumeTime(messages, field, time) {
+async function catchUpTime(messages, field, time) {
   const isNew = ({ json }) => Date.parse(json[field]) > time;
   await until(() => messages.slice(-1000).some(isNew), PATIENCE_MS);
   return Number(((Date.now() - time) / 1000).toFixed(1));
@@ -145,9 +149,9 @@ async function playTrial(scope, kind, fault) {
   await Promise.all([sleep(LEAD_MS), until(() => events.length > 0 && orders.length > 0)]);
   await FAULTS[fault]({ broker, addGateway, serving });
   const mended = Date.now();
-  const [eventsResume, ordersResume] = await Promise.all([
-    resumeTime(events, 'timestamp', mended),
-    resumeTime(orders, 'accepted_at', mended),
+  const [eventsCatchUp, ordersCatchUp] = await Promise.all([
+    catchUpTime(events, 'timestamp', mended),
+    catchUpTime(orders, 'accepted_at', mended),
   ]);
 
   const accepted = await rushing;
@@ -163,8 +167,8 @@ async function playTrial(scope, kind, fault) {
   return {
     ...judgeEvents(events, lastSeq),
     ...judgeOrders(orders, { stock, sale: await readSale(), accepted, doubts }),
-    'events resume s': eventsResume,
-    'orders resume s': ordersResume,
+    'events catch up s': eventsCatchUp,
+    'orders catch up s': ordersCatchUp,
     'peak MB': Math.round(Math.max(...serving.map(({ child }) => memoryOf(child.pid).peak))),
   };
 }
@@ -176,8 +180,8 @@ for (const kind of options.broker) {
     const counts = await inScope((scope) => playTrial(scope, kind, fault)).catch((error) => console.error(name, error));
     console.error(`${name}: ${JSON.stringify(counts)}`);
     table[name] = counts;
-    const isOver = (column) => counts[column] > (MAX[column] ?? 0);
-    const columns = counts ? [...FAILURES, ...Object.keys(MAX)].filter(isOver) : ['unfinished'];
+    const isOver = (column) => counts[column] > (limitsOf(fault)[column] ?? 0);
+    const columns = counts ? [...FAILURES, ...Object.keys(limitsOf(fault))].filter(isOver) : ['unfinished'];
     if (columns.length > 0) broken.push(`${name} (${columns.join(', ')})`);
   }
 }
