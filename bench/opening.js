@@ -1,5 +1,4 @@
 // The first second of a sale, on servers that have served nothing. docs/performance.md has the method and the figures.
-import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -10,8 +9,8 @@ import { tally } from '../test/support/wait.js';
 import { rush } from './opening-crowd.js';
 import { cpuTime, keepToLoadCore } from './process.js';
 import { FULL_CHAIN } from './scenarios.js';
-import { nginx, node, sluice, startRedis, startShop } from './servers.js';
-import { median } from './wrk.js';
+import { nginx, node, sluice, startRedis, startShop, useNode } from './servers.js';
+import { median, percentile } from './wrk.js';
 
 const CHAIN = FULL_CHAIN.with(-1, { 'stock-gate': { sku: 'body.sku', quantity: 'body.quantity', on_success: 'sell' } });
 
@@ -98,8 +97,6 @@ function check(answers, atShop, { sells = true }) {
   throw new Error(`expected ${units} orders and sold_out for the rest: ${JSON.stringify({ ...outcomes, atShop })}`);
 }
 
-const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1];
-
 async function measure(scope, shop, start) {
   const server = await start(scope, shop);
   await sleep(server.opensAt ? server.opensAt - Date.now() : options.idle * 1000);
@@ -131,9 +128,7 @@ function rowOf(runs, bare) {
   return { ...Object.fromEntries(row), ...(bare && { 'CPU ÷ bare': Number(ratio.toFixed(2)) }) };
 }
 
-// servers.js starts each Node server with this.
-if (options.node) process.execPath = options.node;
-const version = `${execFileSync(process.execPath, ['--version'])}`.trim();
+const version = useNode(options.node);
 keepToLoadCore();
 const runs = Object.fromEntries(options.only.map((name) => [name, []]));
 await inScope(async (scope) => {

@@ -9,6 +9,7 @@ import { requestOf } from './arrivals.js';
 import { OpenLoopClient } from './open-loop.js';
 import { keepToLoadCore } from './process.js';
 import { peerFile, sluice, startRedis, startShop, useNode } from './servers.js';
+import { percentile } from './wrk.js';
 
 /** A new connection costs this script as much as the gateway, so only costly requests can overload a worker that way. */
 const CASES = {
@@ -70,7 +71,7 @@ async function capacityOf(client, nextRequest, seconds) {
   return served / (seconds + (performance.now() - end) / 1000);
 }
 
-const percentile = (waits, share) => Math.round(Float64Array.from(waits).sort()[Math.ceil(waits.length * share) - 1]);
+const wholeMs = (waits, share) => Math.round(percentile(waits, share));
 
 async function measure(scope, { path, keepsAlive }) {
   const client = new OpenLoopClient((await startGateway(scope)).port, keepsAlive);
@@ -111,13 +112,13 @@ async function measure(scope, { path, keepsAlive }) {
   return {
     'capacity/s': Math.round(capacity),
     'served/s': Math.round(waits.served.length / options.seconds),
-    'p50 ms': percentile(waits.served, 0.5),
-    'p99 ms': percentile(waits.served, 0.99),
-    'after 1 s, p99 ms': percentile(waits.later, 0.99),
+    'p50 ms': wholeMs(waits.served, 0.5),
+    'p99 ms': wholeMs(waits.served, 0.99),
+    'after 1 s, p99 ms': wholeMs(waits.later, 0.99),
     'refused/s': Math.round(waits.refused.length / options.seconds),
-    'refused, p99 ms': percentile(waits.refused, 0.99),
-    'payers, p99 ms': percentile(waits.payers, 0.99),
-    "crowd's lateness, p99 ms": percentile(waits.sending, 0.99),
+    'refused, p99 ms': wholeMs(waits.refused, 0.99),
+    'payers, p99 ms': wholeMs(waits.payers, 0.99),
+    "crowd's lateness, p99 ms": wholeMs(waits.sending, 0.99),
   };
 }
 

@@ -41,3 +41,5 @@ export async function measure(server, work, seconds, answerSize) {
 }
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+export const percentile = (values, share) => Float64Array.from(values).sort()[Math.ceil(values.length * share) - 1];

@@ -3,6 +3,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse, S
 import { createServer as createSecureServer, Server as SecureServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import type { AdminConfig } from '../config/config.js';
+import { urlOf } from '../lib/listening-url.js';
 import { AdminProblem, type AdminRoute } from '../sdk/index.js';
 import { logSamples } from '../telemetry/log.js';
 import type { Sample } from '../telemetry/metric-registry.js';
@@ -96,8 +97,7 @@ export class AdminServer {
   }
 
   get url(): string {
-    const { address, family, port } = this.#server.address() as AddressInfo;
-    return `${this.#gateway.config.tls ? 'https' : 'http'}://${family === 'IPv6' ? `[${address}]` : address}:${port}`;
+    return urlOf(this.#server.address() as AddressInfo, this.#gateway.config.tls !== undefined);
   }
 
   async listen(): Promise<void> {

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
+import { createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Address } from '../config/schemas.js';
 import type { Source } from '../config/source.js';
+import { urlOf } from '../lib/listening-url.js';
 import { handlesWork } from '../lib/node-internals.js';
 import { createAdminPort } from './admin-port.js';
 import { createMonitor } from './monitor.js';
@@ -27,9 +28,6 @@ export interface Gateway {
 
 const NO_HANDLES =
   "this Node's private socket API does not work as expected; the slower public API serves, on one worker";
-
-const urlOf = ({ address, family, port }: AddressInfo, scheme: string) =>
-  `${scheme}://${family === 'IPv6' ? `[${address}]` : address}:${port}`;
 
 /** Fails as listening there would, so that a port that is taken is found before the gateway has done anything. */
 async function checkFree(address: Address): Promise<void> {
@@ -101,7 +99,7 @@ export async function startGateway(source: Source, options: GatewayOptions = {})
   monitor.start(listener.address.port);
 
   const stopWatching = watchConfig(reloader, worker);
-  const url = urlOf(listener.address, config.tls ? 'https' : 'http');
+  const url = urlOf(listener.address, config.tls !== undefined);
   const adminUrl = admin.url;
   log.info({ url, admin: adminUrl, workers, ledger: config.redis ? 'redis' : 'embedded' }, 'listening');
   if (!usesHandles) log.warn({ node: process.version }, NO_HANDLES);

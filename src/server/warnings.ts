@@ -112,7 +112,7 @@ function* saleProblems({ config, routes }: BuiltConfig, hidden: Map<number, stri
     );
 }
 
-/** The admin port never refuses a right token, however many wrong ones came before it, so only length stops a guess. */
+/** The limit on wrong tokens counts for each address, so only length stops someone who guesses from many. */
 function* shortTokens({ admin, root }: Config): Iterable<Problem> {
   for (const [index, { token }] of admin?.tokens?.entries() ?? []) {
     if (token.length >= MIN_TOKEN_LENGTH) continue;

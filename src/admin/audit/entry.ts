@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { ADMIN_ROLES } from '../../sdk/admin.js';
+import { isoTime } from '../schemas.js';
 
 /** Each part of the log keeps this much, and drops its oldest entries. */
 export const MAX_PART_BYTES = 8 * 2 ** 20;
@@ -17,7 +18,7 @@ export const AUDIT_ID = /^[\da-z]{24}$/;
 
 export const auditEntrySchema = z.object({
   id: z.string(),
-  at: z.string().meta({ format: 'date-time' }),
+  at: isoTime,
   who: z.string().describe("A token's name, the user who ran a command, or `system`"),
   role: z.enum(ADMIN_ROLES).nullable(),
   via: z.enum(['api', 'page', 'command', 'signal', 'file']),
