@@ -6,7 +6,8 @@ import { databaseEvents } from './database-events.js';
 import { JournalEvents } from './journal-events.js';
 import type { ClaimSource, EventLog } from './source.js';
 
-const isRedis = (store: Store): store is RedisStore => 'scripts' in store;
+/** Unlike `instanceof`, it does not load the code of the Redis store. */
+export const isRedis = (store: Store): store is RedisStore => 'scripts' in store;
 
 /** For a gateway's store. As in stores/open.ts, only the code of the ledger that is in use is loaded. */
 export async function claimSourceOf(store: Store, stateDir: string): Promise<ClaimSource> {

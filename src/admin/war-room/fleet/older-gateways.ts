@@ -1,7 +1,7 @@
 import type { LiveLedger } from '../../../ledger/client/ledger.js';
 import { DATABASE_GATEWAY } from '../../../ledger/model/records.js';
 import { CALL_TIMEOUT_MS } from '../../../ledger/model/timing.js';
-import { RedisStore } from '../../../ledger/stores/redis/store.js';
+import { isRedis } from '../../../ledger/search/sources.js';
 import { Coalescer } from '../../../lib/coalescer.js';
 import { within } from '../../../lib/deadline.js';
 import { MAX_GATEWAYS } from './report.js';
@@ -33,7 +33,7 @@ export class OlderGateways {
   async #read(): Promise<void> {
     const { ledger } = this.#gateway;
     const { store, catalogue } = ledger.saleClients;
-    if (!(store instanceof RedisStore)) return;
+    if (!store || !isRedis(store)) return;
     const { scripts } = store;
     // Only a file's sale can have such a gateway. The file may be that gateway's alone.
     const filed = new Set([...ledger.inFile.map(({ name }) => name), ...catalogue.replica.unindexed]);

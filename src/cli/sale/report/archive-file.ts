@@ -38,7 +38,7 @@ export type ReportedSale = z.output<typeof figuresSchema>;
 
 export interface SaleArchive {
   sale: ReportedSale;
-  /** The last release wrote none. */
+  /** An archive from an older version has none. */
   timeline?: Timeline;
   claims: Claim[];
 }
